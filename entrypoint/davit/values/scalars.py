@@ -69,17 +69,17 @@ def _decimal(value: object, wanted: str) -> Decimal:
     raise ValueError(f"must be {wanted}, not {show(value)}")
 
 
-def whole_number(value: object) -> int:
+def whole_number(value: object, wanted: str = "a whole number") -> int:
     if isinstance(value, Written) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value):
         raise ValueError(
             f"{value} is ambiguous: its point may group digits or start a fraction",
             "write digits only",
         )
-    number = _decimal(value, "a whole number")
+    number = _decimal(value, wanted)
     if abs(number) > LARGEST:
         raise ValueError(f"{show(value)} is too large")
     if number != number.to_integral_value():
-        raise ValueError(f"must be a whole number, not {show(value)}")
+        raise ValueError(f"must be {wanted}, not {show(value)}")
     return int(number)
 
 
