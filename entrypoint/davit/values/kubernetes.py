@@ -244,7 +244,7 @@ class KubernetesValues(Placement):
     rehearsal: Rehearsal = Field(default_factory=Rehearsal, description="A run without GPUs.")
     pod_security_context: Object = Field(
         default={},
-        description="Laid over the restricted default. `runAsUser: auto` suits OpenShift.",
+        description="Laid over the restricted default. `fsGroup: auto` suits OpenShift.",
     )
     security_context: Object = Field(default={}, description="Laid over the containers' default.")
     extra_env: list[Object] = Field(

@@ -35,7 +35,7 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     resourceNames: {{ toJson $clusters }}
-    verbs: [get, patch]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]

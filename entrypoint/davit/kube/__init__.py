@@ -1,0 +1,1 @@
+"""What the chart's hook Jobs, and the image's health check, run."""
