@@ -39,6 +39,16 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Span:
+    """Consecutive nodes of one pool that use equally many GPUs."""
+
+    pool: str
+    nodes: int
+    gpus: int
+    used: int
+
+
+@dataclass(frozen=True)
 class PoolCard:
     """A pool, with its card resolved."""
 
@@ -69,6 +79,10 @@ class Memory:
     """The sizes come from safetensors headers, not from the config alone."""
     least_cache_bytes: int = 0
     """The cache that one request of the required length takes."""
+    least_overhead_bytes: int = 0
+    """The part of the overhead that is beyond doubt."""
+    reliable: bool = True
+    """False for a rough estimate, on which nothing is refused."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,8 @@ class Engine:
     """The share of the card that vLLM's start-up check wants free; None if it wants none."""
     key: str = ""
     """What precedes this engine's keys in the values: "" or "colocated.NAME."."""
+    gpus: int = 1
+    """It runs on the first so many of the layout's GPUs."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,10 @@ class Plan:
     reasons: tuple[str, ...] = ()
     pools: tuple[PoolCard, ...] = ()
     """The head's pool first."""
+    spans: tuple[Span, ...] = ()
+    """`nodes` in short, however many there are."""
+    scheduler_cap: int | None = None
+    """The cache's bytes, where a scheduler's variable replaced the `memory` block."""
 
     @property
     def argv(self) -> tuple[str, ...]:

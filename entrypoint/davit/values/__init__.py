@@ -29,7 +29,8 @@ def load_values(files: Sequence[Path], sets: Sequence[str], *, text: str | None 
     """Merges `text`, then the files, then each --set. Raises Refusal with every fault."""
     whole = Document({})
     faults: list[Fault] = []
-    for source in [*([text] if text else []), *map(Path, files)]:
+    sources: list[str | Path] = [*([text] if text else []), *map(Path, files)]
+    for source in sources:
         try:
             part = (
                 read_text(source, "DAVIT_VALUES") if isinstance(source, str) else read_file(source)

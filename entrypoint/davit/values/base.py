@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
 from davit.values import scalars
@@ -46,6 +46,11 @@ def _plain(data: Any) -> Any:
     return scalars.meaning_of(data)
 
 
+def written_as(title: str, pattern: str, kind: str = "number", **bounds: int) -> WithJsonSchema:
+    """The JSON Schema of a number that may also be written as text."""
+    return WithJsonSchema({"format": title, "type": [kind, "string"], "pattern": pattern, **bounds})
+
+
 DropNulls = BeforeValidator(_without_nulls)
 """Annotates a map whose entries an overlay may remove with null."""
 
@@ -54,8 +59,18 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(scalars.whole_number)]
 NonNegative = Annotated[int, Field(ge=0), BeforeValidator(scalars.whole_number)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(scalars.whole_number)]
 Float = Annotated[float, BeforeValidator(scalars.real_number)]
-Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(scalars.share)]
-Bytes = Annotated[int, Field(gt=0), BeforeValidator(scalars.byte_count)]
+Share = Annotated[
+    float,
+    Field(gt=0, le=1),
+    BeforeValidator(scalars.share),
+    written_as("share", r"^ *(0?\.[0-9]+|1(\.0*)?|[0-9.]+ *%) *$", exclusiveMinimum=0, maximum=1),
+]
+Bytes = Annotated[
+    int,
+    Field(gt=0),
+    BeforeValidator(scalars.byte_count),
+    written_as("size", r"^ *[0-9.][-+0-9._eE]* *([kKmMgGtTpP][iI]?)?[bB]? *$", exclusiveMinimum=0),
+]
 Bool = Annotated[bool, BeforeValidator(scalars.switch)]
 Text = Annotated[str, BeforeValidator(scalars.text)]
 TextMap = Annotated[dict[str, Text], DropNulls]

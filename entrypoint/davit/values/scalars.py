@@ -127,7 +127,7 @@ def byte_count(value: object) -> int:
         number = _decimal(plain, "a size, in bytes or such as 20Gi")
     if not 0 < number <= LARGEST:
         raise ValueError(f"must be a size above zero and below 8 EiB, not {show(value)}")
-    return math.ceil(number)
+    return math.ceil(Decimal(number))
 
 
 def switch(value: object) -> bool:

@@ -18,6 +18,7 @@ from davit.values.base import (
     Section,
     Share,
     Text,
+    written_as,
 )
 from davit.values.kubernetes import KubernetesValues, PoolScheduling
 from davit.values.runtime import RuntimeValues
@@ -53,9 +54,7 @@ def _word(text: str) -> str:
     """Text that goes on a command line by itself."""
     text = text.strip()
     if not text or text.startswith("-") or not text.isprintable():
-        raise ValueError(
-            f"must be one line that is not empty and does not start with -, not {scalars.show(text)}"
-        )
+        raise ValueError("must be one line of text that is not empty and does not start with -")
     return text
 
 
@@ -82,8 +81,16 @@ def _argument(value: Any) -> Any:
     return scalars.text(value) if isinstance(value, str) else value
 
 
-Size = Annotated[int | Literal["auto"], PlainValidator(_size)]
-Length = Annotated[Annotated[int, Field(ge=1)] | None, BeforeValidator(_length)]
+Size = Annotated[
+    int | Literal["auto"],
+    PlainValidator(_size),
+    written_as("integer or auto", r"^ *([aA][uU][tT][oO]|[1-9][0-9]*) *$", "integer", minimum=1),
+]
+Length = Annotated[
+    Annotated[int, Field(ge=1)] | None,
+    BeforeValidator(_length),
+    written_as("integer", r"^ *([aA]uto|-1|[1-9][0-9_]* ?[kKmM]?) *$", "integer", minimum=-1),
+]
 Word = Annotated[Text, AfterValidator(_word)]
 Name = Annotated[str, AfterValidator(_name)]
 
