@@ -26,7 +26,7 @@ test-image: .tools/podman/.base
 	  --build-arg BASE_IMAGE=localhost/vllm-base:test -t localhost/davit:test .
 COMMA := ,
 
-DEBIAN := podman crun catatonit containerd containernetworking-plugins debootstrap iproute2 iptables
+DEBIAN := podman runc catatonit containerd containernetworking-plugins debootstrap iproute2 iptables
 cluster-packages:
 	@dpkg -s $(DEBIAN) >/dev/null 2>&1 || \
 	  { apt-get update -qq && apt-get install -qqy --no-install-recommends $(DEBIAN); }

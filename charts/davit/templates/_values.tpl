@@ -1,7 +1,7 @@
 {{/*
 Every template starts with this. It brings .Values, in place, to the form that Python reads them
-in: null means the default, and a switch may be quoted. Helm itself drops a default that an overlay
-nulls, and --reuse-values hides new ones, hence the copy of values.yaml under files/.
+in, where null means the default. Helm itself drops a default that an overlay nulls, and
+--reuse-values hides new ones, hence the copy of values.yaml under files/.
 */}}
 {{- define "davit.prepare" -}}
 {{- include "davit.dropNulls" .Values -}}
@@ -29,8 +29,6 @@ nulls, and --reuse-values hides new ones, hence the copy of values.yaml under fi
     {{- $_ := set $values $key $default -}}
   {{- else if kindIs "map" $default -}}
     {{- include "davit.fill" (list $value $default) -}}
-  {{- else if kindIs "bool" $default -}}
-    {{- $_ := set $values $key (has (toString $value | trim | lower) (list "true" "yes" "on")) -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}
