@@ -122,6 +122,8 @@ def test_a_new_chart_version_alone_restarts_nothing(tmp_path):
         ("pools.l40s.nodeSelectr.a=b", "nodeSelectr"),
         ("pools.l40s.nodes=0", "nodes"),
         ("replicas=many", "replicas"),
+        ("replicas=2e0", "replicas: the chart cannot count"),
+        ("pools.l40s.gpusPerNode=08", "pools.l40s.gpusPerNode: the chart cannot count"),
         ("model.name=null", "name"),
         ("pools.l40s=null", "pools: the chart must be told"),
         ("cache.size=1Gi,cache.existingClaim=a", "cache: existingClaim and size"),

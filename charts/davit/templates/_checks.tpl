@@ -26,6 +26,25 @@
   {{- $faults = append $faults "pools: the chart must be told which GPUs to ask for\n  Fix: --set pools.main.gpu=H100-80GB, with nodes and gpusPerNode if more than 1" -}}
 {{- end -}}
 
+{{- /* Python reads "1e3" or " 2" as a number; Helm's int would silently make it 0. */ -}}
+{{- $numbers := dict "" (pick $v "replicas" "port" "statusPort") "ray." $v.ray "shutdown." $v.shutdown
+  "startup." (pick $v.startup "timeoutSeconds" "joinTimeoutSeconds")
+  "service." (pick $v.service "port") "hooks." (pick $v.hooks "scheduleTimeoutSeconds") -}}
+{{- range $name, $pool := $v.pools -}}
+  {{- $_ := set $numbers (printf "pools.%s." $name) (pick $pool "nodes" "gpusPerNode") -}}
+  {{- $_ := set $numbers (printf "pools.%s.rdma." $name) (pick ($pool.rdma | default dict) "count") -}}
+{{- end -}}
+{{- range $name, $engine := $v.colocated -}}
+  {{- $_ := set $numbers (printf "colocated.%s." $name) (pick $engine "port") -}}
+{{- end -}}
+{{- range $where, $map := $numbers -}}
+  {{- range $key, $value := $map -}}
+    {{- if and (kindIs "string" $value) (not (regexMatch "^[1-9][0-9]*$" (toString $value))) -}}
+      {{- $faults = append $faults (printf "%s%s: the chart cannot count with the text %q\n  Fix: write digits only, without quotes" $where $key $value) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
 {{- $caches := pick $v.cache "size" "existingClaim" "hostPath" | keys | sortAlpha -}}
 {{- if gt (len $caches) 1 -}}
   {{- $faults = append $faults (printf "cache: %s each say where the cache is\n  Fix: keep one, and set the rest to null" (join " and " $caches)) -}}
