@@ -7,12 +7,7 @@ from typing import Any
 
 from vllm.platforms.cpu import CpuPlatform
 
-from davit.rehearsal import GPU_COUNT, loopback
-
-GPU_BLOCK_SIZE = 16
-"""Tokens in a KV-cache block on CUDA. The cache then holds as many tokens as on a real card."""
-
-loopback.confine_stores()
+from davit.rehearsal import GPU_COUNT
 
 
 def unsimulated(config: Any) -> list[str]:
@@ -64,8 +59,8 @@ class RehearsalPlatform(CpuPlatform):
 
     @classmethod
     def update_block_size_for_backend(cls, vllm_config: Any) -> None:
-        if not vllm_config.cache_config.user_specified_block_size:
-            vllm_config.cache_config.block_size = GPU_BLOCK_SIZE
+        """Skips the CPU's larger blocks, so that the cache holds as many tokens as on a card."""
+        super(CpuPlatform, cls).update_block_size_for_backend(vllm_config)
 
     @classmethod
     def check_and_update_config(cls, vllm_config: Any) -> None:
