@@ -1,0 +1,2 @@
+# Stands where Ray's dashboard agent would.
+exec sleep infinity
