@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 SWITCH = "DAVIT_REHEARSAL"
 GPU_COUNT = "DAVIT_REHEARSAL_GPUS"
@@ -12,8 +13,10 @@ DEFAULT_CACHE_BYTES = 512 * 2**20
 """A simulated GPU's KV cache where the values cap none: a card's worth would not fit in RAM."""
 
 
+def is_on(environ: Mapping[str, str]) -> bool:
+    return environ.get(SWITCH) == "1"
+
+
 def register_platform() -> str | None:
     """vLLM calls this in every process, wherever Davit is installed. It must stay cheap."""
-    if os.environ.get(SWITCH) != "1":
-        return None
-    return "davit.rehearsal.platform.RehearsalPlatform"
+    return "davit.rehearsal.platform.RehearsalPlatform" if is_on(os.environ) else None
