@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from davit.facts.families import DEFAULTS
+from davit.facts.families import DEFAULTS, LANGUAGE_MODELS
 
 _NESTED = ("text_config", "llm_config", "language_config", "thinker_config")
 _SYNONYMS = {
@@ -21,6 +21,12 @@ _SYNONYMS = {
     "num_experts_per_tok": ("top_k_experts", "experts_per_token", "moe_k", "moe_topk"),
     "moe_intermediate_size": ("expert_hidden_dim", "expert_intermediate_size"),
     "n_shared_experts": ("num_shared_experts", "moe_num_shared_experts"),
+    "shared_expert_intermediate_size": ("moe_shared_expert_intermediate_size",),
+    "mamba_n_heads": ("mamba_num_heads",),
+    "mamba_d_head": ("mamba_head_dim",),
+    "mamba_d_state": ("ssm_state_size",),
+    "mamba_n_groups": ("n_groups",),
+    "mamba_ssm_dtype": ("mamba_ssm_cache_dtype",),
     "tie_word_embeddings": ("tied_embeddings",),
     "dtype": ("torch_dtype",),
     "rope_scaling": ("rope_parameters",),
@@ -110,7 +116,12 @@ def language_config(raw: Mapping[str, Any], overrides: Mapping[str, Any]) -> Con
         length = fields.get("max_seq_len") or 128_000
         fields = {"max_position_embeddings": length, "sliding_window": None} | fields | moe
         fields["model_type"] = family
-    fields.setdefault("model_type", outer.family)
+    fields["model_type"] = Config(fields).family or LANGUAGE_MODELS.get(outer.family, outer.family)
+    if pattern := Config(fields).text("hybrid_override_pattern"):
+        names = {"M": "mamba", "*": "attention", "E": "moe"}
+        fields["layer_types"] = [names.get(letter, "mlp") for letter in pattern]
+    if listed := Config(fields).items("layer_types"):
+        fields.setdefault("num_hidden_layers", len(listed))
     if config is not outer and outer.flag("tie_word_embeddings") and "qwen" in outer.family:
         fields.setdefault("tie_word_embeddings", True)
     return Config(DEFAULTS.get(str(fields["model_type"]), {}) | fields)

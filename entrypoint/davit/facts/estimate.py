@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from davit.facts.config import Config
 from davit.facts.families import LEARNED_POSITIONS, UNGATED
 from davit.facts.quantization import Quantization
-from davit.facts.shape import Shape, attention_of, has_experts, layer_kind
+from davit.facts.shape import Shape, attention_of, has_experts, layer_kind, mamba_width
 from davit.facts.weights import Part, Role
 
 Matrix = tuple[str, Role, int]
@@ -51,7 +51,7 @@ def _mixer(config: Config, shape: Shape, index: int) -> Iterator[Matrix]:
         values = heads * number("linear_value_head_dim")
         yield "linear_attn.in_proj_qkvz", "split", hidden * (2 * keys + 3 * values + 2 * heads)
     elif kind == "state":
-        inner = number("mamba_expand", 2) * hidden
+        inner = mamba_width(config)
         extra = 2 * number("mamba_n_groups") * number("mamba_d_state") + shape.state_heads
         yield "mamba.in_proj", "split", hidden * (3 * inner + extra)
     elif shape.latent:
@@ -72,12 +72,17 @@ def _mixer(config: Config, shape: Shape, index: int) -> Iterator[Matrix]:
 
 
 def _mlp(config: Config, shape: Shape, index: int) -> Iterator[Matrix]:
+    if config.family == "nemotron_h" and shape.layers[index].kind != "none":
+        return  # each of its layers is a mixer or an MLP, never both
     per_width = (2 if config.family in UNGATED else 3) * shape.hidden
     sparse = shape.experts and has_experts(config, index)
     shared = config.number("shared_intermediate_size")
     if sparse:
         yield "mlp.gate", "whole", shape.hidden * shape.experts
-        yield "mlp.experts.0.up_proj", "expert", shape.experts * per_width * shape.expert_width
+        narrow = config.number("moe_latent_size")
+        yield "mlp.fc1_latent_proj", "whole", 2 * narrow * shape.hidden
+        each = per_width // shape.hidden * (narrow or shape.hidden) * shape.expert_width
+        yield "mlp.experts.0.up_proj", "expert", shape.experts * each
         count = config.number("n_shared_experts", int(config.family == "llama4_text"))
         shared += config.number("shared_expert_intermediate_size", count * shape.expert_width)
         yield "mlp.shared_experts.up_proj", "split", per_width * shared

@@ -10,15 +10,27 @@ KNOWN = frozenset(
     qwen3_next qwen3_5_text qwen3_5_moe_text qwen2_vl qwen2_vl_text qwen2_5_vl qwen2_5_vl_text
     qwen3_vl_text qwen3_vl_moe_text gemma gemma2 gemma3_text gemma4_text deepseek_v2 deepseek_v3
     deepseek_v32 kimi_k2 gpt_oss phi phi3 phimoe granite granitemoe granitemoehybrid glm glm4
-    glm4_moe glm4_moe_lite olmo olmo2 olmo3 olmoe cohere cohere2 smollm3 starcoder2 stablelm gpt2
-    gpt_neox gpt_bigcode opt nemotron seed_oss exaone4 minimax_m2 internlm2 internlm3 bamba
+    glm4_moe glm4_moe_lite olmo olmo2 olmo3 olmoe cohere cohere2 smollm3 starcoder2 stablelm
+    gpt2 gpt_neox gpt_bigcode opt nemotron seed_oss exaone4 minimax_m2 internlm2 internlm3 bamba
+    glm_moe_dsa nemotron_h
     """.split()  # noqa: SIM905
 )
 """Families whose weights and cache follow from the config by the rules in this package."""
 
+LANGUAGE_MODELS = {
+    "mistral3": "mistral",
+    "llava": "llama",
+    "llava_next": "llama",
+    "llama4": "llama4_text",
+    "gemma3": "gemma3_text",
+    "gemma4": "gemma4_text",
+    "kimi_vl": "deepseek_v3",
+}
+"""The family of a multimodal model's language part, where its config names none."""
+
 UNGATED = frozenset(
     {"phi", "gpt2", "gpt_neox", "gpt_bigcode", "opt", "starcoder2", "nemotron", "bloom", "falcon"}
-    | {"gptj", "mpt", "bert", "roberta", "xlm-roberta"}
+    | {"nemotron_h", "gptj", "mpt", "bert", "roberta", "xlm-roberta"}
 )
 """Their MLP has two matrices, not three."""
 

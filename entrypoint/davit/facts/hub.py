@@ -19,7 +19,14 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 from davit.errors import Fault, Refusal
 from davit.facts import safetensors
 from davit.facts.safetensors import Tensor
-from davit.facts.source import ModelFiles, guessed_note, read_config, read_json
+from davit.facts.source import (
+    MODELOPT_CONFIG,
+    ModelFiles,
+    guessed_note,
+    read_config,
+    read_json,
+    with_modelopt,
+)
 
 DEADLINE_SECONDS = 15.0
 """For each step. The Hub's client would retry for minutes."""
@@ -75,6 +82,8 @@ class Repository:
         config = read_config(path, self.key)
         try:
             tensors = self._tensors()
+            if not tensors or any(tensor.dtype.startswith(("F8", "U8")) for tensor in tensors):
+                config = with_modelopt(config, self._file(MODELOPT_CONFIG), self.key)
         except Exception as error:
             tensors, reason = None, f"the headers could not be read ({type(error).__name__})"
             notes.append(guessed_note(self.key, reason))

@@ -35,6 +35,7 @@ _NUMBERS = ("max-num-seqs", "max-num-batched-tokens", "block-size", "api-server-
 @dataclass(frozen=True)
 class ModelFacts:
     location: str
+    architecture: str = ""
     shape: Shape | None = None
     weights: Weights | None = None
     dtype_bytes: int = 2
@@ -112,6 +113,7 @@ def describe_model(files: ModelFiles, args: Mapping[str, Any], key: str = "") ->
     default_cache = 1 if stored and stored.fp8_cache else dtype_bytes
     return ModelFacts(
         location=files.location,
+        architecture=name if architectures else "",
         shape=shape,
         weights=weights,
         dtype_bytes=dtype_bytes,

@@ -19,6 +19,8 @@ class Quantization:
     experts_only: bool = False
     block: int = 0
     """FP8 weights are scaled in blocks this wide, which a rank's slice must not cut."""
+    group: int = 0
+    """The same for AWQ's groups, in dense layers."""
     spared: tuple[str, ...] = ()
     fp8_cache: bool = False
 
@@ -28,6 +30,9 @@ class Quantization:
 
 
 def _names(pattern: str, module: str) -> bool:
+    pattern = re.sub(r"language_model\\?\.", "", pattern[:200])
+    if choice := re.fullmatch(r"(re:[^(]*)\((?:\?:)?([^()]*)\)([^()]*)", pattern):
+        return any(_names(choice[1] + word + choice[3], module) for word in choice[2].split("|"))
     if pattern.startswith("re:"):
         # The model's author wrote the pattern, so it is read as a glob and never run.
         pattern = re.sub(r"\.[*+]|\\d\+", "*", pattern[3:]).replace("\\", "").strip("^$")
@@ -35,7 +40,7 @@ def _names(pattern: str, module: str) -> bool:
         return fnmatch.fnmatchcase(module, f"*{pattern}") or fnmatch.fnmatchcase(
             module, f"*{pattern}.*"
         )
-    return f".{pattern.removeprefix('language_model.')}." in f".{module}."
+    return f".{pattern}." in f".{module}."
 
 
 def stored_quantization(config: Config) -> Quantization | None:
@@ -44,6 +49,7 @@ def stored_quantization(config: Config) -> Quantization | None:
     if not section.fields:
         return None
     method = section.text("quant_method").lower() or section.text("qformat_weight")[:3]
+    method = method or ("modelopt" if section.text("quant_algo") else "")
     lists = ("modules_to_not_convert", "ignore", "ignored_layers", "exclude_modules")
     cache = section.section("kv_cache_scheme").number("num_bits") == 8
     return Quantization(
@@ -51,8 +57,9 @@ def stored_quantization(config: Config) -> Quantization | None:
         _stored_bytes(method, section),
         experts_only=method == "mxfp4",
         block=Config({"n": next(iter(section.items("weight_block_size")), 0)}).number("n"),
+        group=section.number("group_size") if method == "awq" else 0,
         spared=tuple(str(item) for name in lists for item in section.items(name)),
-        fp8_cache=cache or section.text("kv_cache_quant_algo") == "FP8",
+        fp8_cache=cache or "FP8" in map(section.text, ("kv_cache_quant_algo", "kv_cache_scheme")),
     )
 
 
@@ -64,6 +71,8 @@ def _grouped(bits: int, group: int, zero_point: bool) -> float:
 def _stored_bytes(method: str, section: Config) -> float | None:
     if "fp4" in section.text("quant_algo").lower() or method == "modelopt_fp4":
         return 0.5 + 1 / 16
+    if method == "modelopt" and "FP8" not in section.text("quant_algo"):
+        return None
     if method == "mxfp4":
         return 0.5 + 1 / 32
     if method in _FP8:
@@ -75,7 +84,7 @@ def _stored_bytes(method: str, section: Config) -> float | None:
     if method == "bitsandbytes":
         return 1 if section.flag("load_in_8bit") else _grouped(4, 32, False)
     groups = section.section("config_groups")
-    if method == "compressed-tensors" and groups.fields:
+    if method == "compressed-tensors" and len(groups.fields) == 1:
         weights = groups.section(next(iter(groups.fields))).section("weights")
         bits, group = weights.number("num_bits"), weights.number("group_size")
         if weights.text("type") == "float" and group:

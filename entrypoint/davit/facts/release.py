@@ -72,16 +72,21 @@ class Release:
 
     @property
     def reserves_for_batches_in_flight(self) -> bool:
-        return self.number >= (0, 27)
+        return self.number >= (0, 26)
 
     @property
     def reserves_a_block(self) -> bool:
         """The check that one request fits leaves out the cache's null block."""
-        return self.number >= (0, 31)
+        return self.number >= (0, 29)
 
     @property
     def batches_more_on_large_cards(self) -> bool:
-        return self.number >= (0, 31)
+        return self.number >= (0, 28)
+
+    @property
+    def caches_recurrent_prefixes(self) -> bool:
+        """Prefix caching is on for hybrid models too, and takes a second state for a request."""
+        return self.number >= (0, 28)
 
     @property
     def hangs_with_ray_dp(self) -> bool:
@@ -90,7 +95,7 @@ class Release:
     @property
     def refines_fp8_blocks(self) -> bool:
         """An expert's slice need not be a whole number of the checkpoint's FP8 blocks."""
-        return self.number >= (0, 28)
+        return self.number >= (0, 29)
 
     @property
     def sizes_after_warmup(self) -> bool:

@@ -48,6 +48,8 @@ class Shape:
     longest_length: int | None
     rope_numbers: int
     """The table of sines and cosines, which vLLM counts among the weights."""
+    absorbed_numbers: int
+    """For each latent layer: the unquantized copy of its up-projection that decoding uses."""
 
 
 def shape_of(config: Config) -> Shape | None:
@@ -84,10 +86,15 @@ def shape_of(config: Config) -> Shape | None:
         default_length=default,
         longest_length=longest,
         rope_numbers=_rope_numbers(config, head_dim),
+        absorbed_numbers=config.number("kv_lora_rank")
+        * heads
+        * (config.number("qk_nope_head_dim") + config.number("v_head_dim")),
     )
 
 
 def has_experts(config: Config, index: int) -> bool:
+    if config.family == "nemotron_h":
+        return config.items("layer_types")[index : index + 1] == ["moe"]
     if listed := config.items("mlp_layer_types")[index : index + 1]:
         return bool(listed[0] != "dense")
     if index < config.number("first_k_dense_replace") or index in config.items("mlp_only_layers"):
@@ -99,10 +106,6 @@ def has_experts(config: Config, index: int) -> bool:
 def layer_kind(config: Config, index: int) -> Kind:
     if listed := config.items("layer_types")[index : index + 1]:
         return _kind_named(config, str(listed[0]))
-    if pattern := config.text("hybrid_override_pattern"):
-        return _kind_named(
-            config, {"M": "mamba", "*": "full"}.get(pattern[index : index + 1], "mlp")
-        )
     if interval := config.number("full_attention_interval"):
         return "state" if (index + 1) % interval else "full"
     if config.number("mamba_d_state"):
@@ -155,18 +158,21 @@ def _cache(config: Config, index: int, kv_heads: int, head_dim: int) -> LayerCac
     return LayerCache(kind, heads, size + config.number("v_head_dim", size), config.number(window))
 
 
+def mamba_width(config: Config) -> int:
+    by_heads = config.number("mamba_n_heads") * config.number("mamba_d_head")
+    return by_heads or config.number("mamba_expand", 2) * config.number("hidden_size")
+
+
 def _state_numbers(config: Config) -> int:
-    """A short convolution's inputs, and the recurrent state itself."""
-    number = config.number
+    """A short convolution's inputs, and the recurrent state, which counts twice in float32."""
+    number, weight = config.number, 1 + (config.text("mamba_ssm_dtype") == "float32")
     if heads := number("linear_num_value_heads"):
         key, value = number("linear_key_head_dim"), number("linear_value_head_dim")
         channels = 2 * number("linear_num_key_heads") * key + heads * value
-        return channels * (number("linear_conv_kernel_dim", 4) - 1) + heads * key * value
-    inner = number("mamba_num_heads") * number("mamba_head_dim")
-    inner = inner or number("mamba_expand", 2) * number("hidden_size")
-    state = number("mamba_d_state") or number("ssm_state_size")
-    channels = inner + 2 * (number("mamba_n_groups") or number("n_groups")) * state
-    return channels * (number("mamba_d_conv", 4) - 1) + inner * state
+        return channels * (number("linear_conv_kernel_dim", 4) - 1) + weight * heads * key * value
+    inner, state = mamba_width(config), number("mamba_d_state")
+    channels = inner + 2 * number("mamba_n_groups") * state
+    return channels * (number("mamba_d_conv", 4) - 1) + weight * inner * state
 
 
 def _rope_numbers(config: Config, head_dim: int) -> int:

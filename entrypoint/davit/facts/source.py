@@ -16,6 +16,7 @@ from davit.values import Model
 
 MAX_JSON_BYTES = 64 * 2**20
 CONFIGS = ("config.json", "params.json")
+MODELOPT_CONFIG = "hf_quant_config.json"
 _HUB_ID = re.compile(r"(\w[-\w.]{0,95}/)?\w[-\w.]{0,95}", re.A)
 
 
@@ -78,6 +79,13 @@ def read_config(path: Path, key: str) -> dict[str, Any]:
         raise Refusal(Fault(key, str(error), "mend the file, or download it again")) from None
 
 
+def with_modelopt(config: dict[str, Any], path: Path | None, key: str) -> dict[str, Any]:
+    """NVIDIA's checkpoints describe their quantization in a file of its own."""
+    if path is None or config.get("quantization_config"):
+        return config
+    return config | {"quantization_config": read_config(path, key).get("quantization")}
+
+
 def guessed_note(key: str, error: object) -> str:
     return f"{key}: the weights' sizes come from the config alone, because {error}."
 
@@ -96,7 +104,8 @@ def _read_folder(folder: Path, configs: tuple[str, ...], key: str, elsewhere: bo
         if "snapshots" in present:
             fix = "name the model's Hub id, or a folder under snapshots/"
         raise Refusal(Fault(key, f"{folder} has no config.json or params.json", fix))
-    config = read_config(folder / found, key)
+    modelopt = folder / MODELOPT_CONFIG if MODELOPT_CONFIG in present else None
+    config = with_modelopt(read_config(folder / found, key), modelopt, key)
     try:
         if safetensors.INDEX in present:
             files = safetensors.indexed_files(read_json(folder / safetensors.INDEX))

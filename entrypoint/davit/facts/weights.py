@@ -52,7 +52,11 @@ class Weights:
     layers: tuple[Sizes, ...]
     exact: bool
 
-    @property
+    @functools.cached_property
+    def expert_total(self) -> float:
+        return sum(layer.expert for layer in self.layers)
+
+    @functools.cached_property
     def total(self) -> int:
         inside = sum(layer.total for layer in self.layers)
         return int(self.embedding + self.head + self.tower.total + inside)
@@ -86,7 +90,7 @@ _EMBEDDING = re.compile(r"embed_tokens|tok_embeddings|wte|word_embeddings|embed_
 _HEAD = re.compile(r"lm_head|embed_out|(^|\.)output(_layer)?\.weight")
 _WHOLE = re.compile(
     r"norm|(^|\.)ln_|(^|\.)(gate|router|shared_expert_gate|indexer|wq_a|wkv_a_with_mqa)\."
-    r"|q_a_proj|kv_a_proj"
+    r"|q_a_proj|kv_a_proj|latent_proj"
 )
 _FLOATS = ("BF16", "F16", "F32", "F64")
 

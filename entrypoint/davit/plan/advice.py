@@ -10,7 +10,15 @@ from dataclasses import dataclass, replace
 from davit.plan.footprint import footprint_of
 from davit.plan.memory import USEFUL_LENGTH
 from davit.plan.problem import PACK_STRATEGY, Caps, Problem, Sizes, Subject
-from davit.plan.search import Attempt, attempt, data_sizes, shapes, solve
+from davit.plan.search import (
+    MOST_ADVISED_STAGES,
+    Attempt,
+    attempt,
+    data_sizes,
+    has_layout,
+    is_hopeless,
+    shapes,
+)
 from davit.plan.splitting import PARTITION
 from davit.plan.words import MIB, counted, escaped, quantity, set_option
 
@@ -36,7 +44,7 @@ class Option:
 
     @property
     def works(self) -> bool:
-        return solve(self.problem).holds(self.problem, 1)
+        return has_layout(self.problem)
 
     def __str__(self) -> str:
         return set_option(self.changes) + (f"  ({self.note})" if self.note else "")
@@ -66,9 +74,12 @@ def ways_out(start: Option, failed: Attempt, may_grow: bool) -> list[str]:
     ]
     if not found:
         found = _first(_loosened(start))
-    wants_gpus = failed.placement is None or bool(failed.sizings) or not found
-    if wants_gpus and len(start.problem.subjects) == 1:
-        bases = (start, *([] if found else _loosened(start)))
+    capped = start.problem.main.caps != Caps()
+    wants_gpus = failed.placement is None or (failed.sizings and not capped) or not found
+    if wants_gpus:
+        bases = [start] if found else [start, *_loosened(start)]
+        # More GPUs seldom mend a cap, and finding that out takes a search for every count.
+        bases = [base for base in bases if found or base.problem.main.caps == Caps()] or bases
         for option in _first(grown for base in bases for grown in _grown(base)):
             if not may_grow:
                 return [*map(str, found), f"use {option.note}, and describe them under pools"]
@@ -149,6 +160,13 @@ def _automatic(start: Option) -> Option:
     return start.then(free, {f"parallelism.{name}": "auto" for name in names})
 
 
+def _without_needless_expert(start: Option) -> Option:
+    shape = start.problem.main.model.shape
+    if start.problem.expert and shape and not shape.experts:
+        return start.then(replace(start.problem, expert=False), {"parallelism.expert": "false"})
+    return start
+
+
 def _unbounded(start: Option) -> Option:
     option = start
     for subject in start.problem.subjects:
@@ -159,13 +177,19 @@ def _unbounded(start: Option) -> Option:
 
 def _loosened(start: Option) -> Iterator[Option]:
     """Gives up the user's choices one after another, for when no single change is enough."""
-    steps: list[Callable[[Option], Option]] = [_automatic, _uncapped, _unbounded]
+    steps: list[Callable[[Option], Option]] = [
+        _without_needless_expert,
+        _automatic,
+        _uncapped,
+        _unbounded,
+    ]
     option = start
     for step in steps:
         before, option = option, step(option)
         if option.changes != before.changes:
             yield option
-    yield from _switches(option)
+    if option.problem.strategy or PARTITION in option.problem.main.variables:
+        yield from _switches(option)
 
 
 def _layouts(start: Option) -> Iterator[Option]:
@@ -184,6 +208,8 @@ def _layouts(start: Option) -> Iterator[Option]:
 
     candidates = []
     for tensor, pipeline in shapes(free):
+        if is_hopeless(free, tensor, pipeline) or pipeline > MOST_ADVISED_STAGES:
+            continue
         options = data_sizes(free, tensor, pipeline)
         kept = problem.data and problem.data <= options[0]
         for data in dict.fromkeys([problem.data or 0, options[0]] if kept else options[:1]):
@@ -206,7 +232,8 @@ def _grown(start: Option) -> Iterator[Option]:
     given = (problem.tensor or 1) * (problem.pipeline or 1) * (problem.data or 1)
     counts = sorted({*NODE_COUNTS, min(math.ceil(given / width), NODE_COUNTS[-1])})
     pools = [replace(head, gpus=gpus) for gpus in widths]
-    pools += [replace(head, gpus=width, nodes=nodes) for nodes in counts if nodes > head.nodes]
+    if len(problem.subjects) == 1:  # colocated engines stay on one node
+        pools += [replace(head, gpus=width, nodes=nodes) for nodes in counts if nodes > head.nodes]
     key = f"pools.{escaped(head.name)}"
     for pool in pools:
         changes: dict[str, object] = {}

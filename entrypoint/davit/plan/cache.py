@@ -104,7 +104,7 @@ def cache_of(
     batches = 1
     if release.reserves_for_batches_in_flight:
         batches = sizes.pipeline + (args.get("async-scheduling") is not False)
-    checkpoints = args.get("enable-prefix-caching", release.sizes_after_warmup)
+    checkpoints = args.get("enable-prefix-caching", release.caches_recurrent_prefixes)
     return Cache(
         release,
         groups,

@@ -47,6 +47,10 @@ def value_faults(values: Values, problem: Problem) -> Iterator[Fault]:
         for name in sorted(_OWNED_VARIABLES.keys() & engine.vllm.env.keys()):
             fix = f"remove it: {_OWNED_VARIABLES[name]}"
             yield Fault(f"{key}vllm.env.{name}", "is Davit's to set", fix)
+    for subject in problem.subjects:
+        if subject.args.get("dtype") == "bfloat16" and problem.pools[0].card.name == "T4":
+            message = "the T4 has no bfloat16"
+            yield Fault(f"{subject.key}vllm.args.dtype", message, "write float16, or remove it")
     if problem.strategy not in (None, *STRATEGIES):
         message = f"must be one of {', '.join(STRATEGIES)}"
         yield Fault(f"vllm.env.{PACK_STRATEGY}", message, "remove it, and Davit chooses")

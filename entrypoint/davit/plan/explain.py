@@ -55,7 +55,9 @@ def _why_tensor(problem: Problem, chosen: Attempt) -> str:
     if smaller:
         data = data_sizes(problem, smaller[-1], sizes.pipeline)[0]
         other = attempt(problem, sizes._replace(tensor=smaller[-1], data=data))
-        if other.sizings and (worse := other.sizings[0].memory):
+        if other.holds(problem, memory.max_model_len):
+            why += " without counting on other nodes to hold its experts"
+        elif other.sizings and (worse := other.sizings[0].memory):
             why += (
                 f"; at {smaller[-1]}, {size(worse.weights_bytes)} of weights would leave "
                 f"{size(worse.kv_cache_bytes)} of cache"
@@ -66,13 +68,22 @@ def _why_tensor(problem: Problem, chosen: Attempt) -> str:
 def layout_warnings(problem: Problem, chosen: Attempt, placement: Placement) -> Iterator[str]:
     sizes = chosen.sizes
     if idle := problem.gpus - sizes.gpus:
-        more = capacity(problem, sizes.world) > sizes.data and problem.data
-        hint = " With parallelism.data at auto, more of them may be used." if more else ""
+        hint = ""
+        if problem.data and capacity(problem, sizes.world) > sizes.data:
+            hint = " With parallelism.data at auto, more of them may be used."
+        elif idle >= sizes.gpus and len(problem.pools) == 1 < problem.pools[0].nodes:
+            hint = " For more copies, describe fewer nodes and set replicas."
         yield f"{idle:,} of {problem.gpus:,} GPUs will be idle.{hint}"
     if placement.splits(sizes.tensor):
         yield (
             f"Tensor parallelism of {sizes.tensor} runs across nodes, so every layer waits on the "
             "network. Without InfiniBand or the like, pipeline stages are faster."
+        )
+    shape = problem.main.model.shape
+    if shape and shape.experts and placement.strategy and not sizes.expert:
+        yield (
+            "The data-parallel ranks share their experts across nodes, so every expert layer waits "
+            "on the network. For independent copies, describe fewer nodes and set replicas."
         )
     cards = {pool.card for pool in placement.eligible}
     if len(cards) > 1:

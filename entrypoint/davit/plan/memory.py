@@ -12,12 +12,14 @@ from davit.plan.footprint import Footprint
 from davit.plan.overhead import DOUBT
 from davit.plan.problem import Sizes, Subject
 from davit.plan.types import Memory
-from davit.plan.words import MIB, size
+from davit.plan.words import MIB, counted, size
 
 SHORTEST_LENGTH = 64
 """With no maxModelLen, a cache that cannot hold this many tokens counts as none."""
 USEFUL_LENGTH = 2048
 RISKY_SHARE = 0.95
+UNLOADED_MARGIN = 1.25
+"""An unknown architecture's files may hold tensors that vLLM does not load."""
 UNSIZED_FILL = 0.6
 """Where only the weights' size is known, `auto` lets them take this much of a card."""
 
@@ -92,6 +94,13 @@ def size_engine(subject: Subject, sizes: Sizes, need: Footprint | None, room: Ro
         if count and count > room.card.total_bytes:
             card = f"the {size(room.card.total_bytes)} of the {room.card.name}"
             result.faults.append(Fault(key, f"{size(count)} is more than {card}"))
+    if model.weights and model.weights.exact and not (model.shape and model.shape.known):
+        # Its layout is a guess, but the bytes in its files are not.
+        least = model.weights.total // sizes.gpus - model.offload_bytes
+        if least > UNLOADED_MARGIN * room.card.total_bytes and not model.quantization:
+            gpus = counted(sizes.gpus, "GPU")
+            message = f"its {size(model.weights.total)} of weights exceed the memory of {gpus}"
+            result.faults.append(Fault(f"{subject.key}model.name", message))
     bounded = bool(caps.limit) or room.shared
     if need:
         _size_cache(result, subject, need, room, derive=bounded and model.reliable)
@@ -214,7 +223,10 @@ def _shortage(
         return None
     if not cap and not (subject.length and memory.kv_cache_tokens):
         return Fault(key, f"{weights} and {overhead} leave no room for a cache in {allowed}")
-    held = f"{size(memory.kv_cache_bytes)} ({memory.kv_cache_tokens:,} tokens)"
+    blocks = cache.blocks([memory.kv_cache_bytes] * len(at_best))
+    longest = cache.longest(blocks, length)
+    tokens = cache.tokens(blocks, longest or length)
+    held = f"{size(memory.kv_cache_bytes)} ({tokens:,} tokens, {longest:,} of them in one request)"
     has = (
         f"{subject.cache_key} gives {held}" if cap else f"{weights} leave about {held} of {allowed}"
     )

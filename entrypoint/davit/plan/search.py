@@ -16,6 +16,7 @@ GOOD_LENGTH = 32768
 """With no maxModelLen, `auto` adds pipeline stages to reach this length, but no greater one."""
 MOST_TENSOR = 256
 MOST_STAGES = 64
+MOST_ADVISED_STAGES = 16
 
 
 @dataclass
@@ -112,11 +113,37 @@ def _given_faults(problem: Problem) -> list[Fault]:
     return faults + splitting.splitting_faults(problem.main, least, problem.release)
 
 
+def is_hopeless(problem: Problem, tensor: int, pipeline: int) -> bool:
+    """A quick test that spares the full one: the weights alone, evenly spread, are too many."""
+    model, world = problem.main.model, tensor * pipeline
+    if not (model.reliable and model.weights):
+        return False
+    experts = model.weights.expert_total
+    data = problem.data or max(1, problem.gpus // world)
+    held = (model.weights.total - experts + experts / data) / world - model.offload_bytes
+    return held > (problem.main.caps.limit or max(p.card.total_bytes for p in problem.pools))
+
+
+def has_layout(problem: Problem) -> bool:
+    """Whether `solve` would find a safe layout, by a shorter search that may miss one."""
+    return not _given_faults(problem) and any(
+        attempt(problem, Sizes(tensor, pipeline, data, problem.expert)).holds(problem, 1)
+        for tensor, pipeline in shapes(problem)
+        if pipeline <= (problem.pipeline or MOST_ADVISED_STAGES)
+        if not is_hopeless(problem, tensor, pipeline)
+        for data in data_sizes(problem, tensor, pipeline)[:2]
+    )
+
+
 class _Attempts:
     """Tries each candidate once, and only when it is reached."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.shapes = problem, shapes(problem)
+        self.problem, every = problem, shapes(problem)
+        longest = dict(every)  # kept in any case, so that a refusal has the closest miss to show
+        self.shapes = [
+            (t, p) for t, p in every if p in (1, longest[t]) or not is_hopeless(problem, t, p)
+        ]
         self.made: dict[tuple[int, int], list[Attempt]] = {}
 
     def each(self, *, first_stage_count_only: bool = False) -> Iterator[Attempt]:
@@ -133,6 +160,19 @@ class _Attempts:
             yield from self.made[tensor, pipeline]
 
 
+def _holds_unaided(problem: Problem, sizes: Sizes, length: int | None) -> bool:
+    """Whether a model with experts would fit without slicing them over other nodes' ranks.
+
+    That slicing makes almost anything fit, but is not a reason to choose a smaller rank, unless
+    the user asked for it by giving the data size or expert parallelism.
+    """
+    shape, on_node = problem.main.model.shape, max(1, problem.pools[0].gpus // sizes.world)
+    if problem.expert or problem.data or not (shape and shape.experts) or sizes.data <= on_node:
+        return True
+    data = _with_whole_experts(problem, sizes.tensor, sizes.pipeline, on_node)
+    return attempt(problem, sizes._replace(data=data)).holds(problem, length)
+
+
 def solve(problem: Problem) -> Attempt:
     """The best layout, or the one that comes closest, with its faults."""
     if faults := _given_faults(problem):
@@ -140,8 +180,10 @@ def solve(problem: Problem) -> Attempt:
     attempts = _Attempts(problem)
     for length in (None, GOOD_LENGTH, USEFUL_LENGTH):
         for found in attempts.each(first_stage_count_only=length is None):
-            if found.holds(problem, length):
+            if found.holds(problem, length) and _holds_unaided(problem, found.sizes, length):
                 return found
     tried = list(attempts.each())
+    if safe := next((found for found in tried if found.holds(problem, USEFUL_LENGTH)), None):
+        return safe
     sized = [found for found in tried if found.sizings]
     return max(sized, key=lambda found: (not found.faults, found.spare), default=tried[0])

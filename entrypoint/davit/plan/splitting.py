@@ -42,7 +42,7 @@ def tensor_faults(subject: Subject, tensor: int) -> Iterator[Fault]:
         yield Fault(key, f"{tensor} does not divide the {shape.state_heads} recurrent heads")
     elif shape.mlp_width % tensor:
         yield Fault(key, f"{tensor} does not divide the MLP's width of {shape.mlp_width:,}")
-    elif (step := _block(subject)) and tensor > 1 and shape.mlp_width // tensor % step:
+    elif (step := _dense_block(subject)) and tensor > 1 and shape.mlp_width // tensor % step:
         yield Fault(
             key,
             f"{tensor} cuts the MLP's width of {shape.mlp_width:,} into slices that are not whole "
@@ -53,6 +53,11 @@ def tensor_faults(subject: Subject, tensor: int) -> Iterator[Fault]:
 def _block(subject: Subject) -> int:
     quantization = subject.model.quantization
     return quantization.block if quantization else 0
+
+
+def _dense_block(subject: Subject) -> int:
+    quantization = subject.model.quantization
+    return quantization.block or quantization.group if quantization else 0
 
 
 def pipeline_faults(subject: Subject, pipeline: int) -> Iterator[Fault]:
@@ -145,8 +150,11 @@ def stage_weights(subject: Subject, sizes: Sizes, release: Release) -> list[int]
     copied = subject.args.get("mm-encoder-tp-mode") == "data"
     everywhere = weights.tower.total if copied else held(weights.tower)
     everywhere += shape.rope_numbers * model.dtype_bytes
+    absorbed = shape.absorbed_numbers * model.dtype_bytes / sizes.tensor
     totals = [
-        everywhere + max(0, sum(held(weights.layers[i]) for i in layers) - model.offload_bytes)
+        everywhere
+        + absorbed * len(layers)
+        + max(0, sum(held(weights.layers[i]) for i in layers) - model.offload_bytes)
         for layers in stages(subject, shape, sizes.pipeline)
     ]
     totals[0] += weights.embedding / sizes.tensor

@@ -58,14 +58,14 @@ a dot.
 | integer | `8`, `"8"`, `8.0`, `2.62144e+05`; a length also as `32k` (32,000) or `32K` (32,768) |
 | size | bytes, or `20Gi`, `20GiB` (powers of 1024), `20G`, `20 GB` (powers of 1000), `2.1e+10` |
 | share | `0.9` or `90%` |
-| boolean | `true`, `false`, `yes`, `no`, `on`, `off` |
+| boolean | `true`, `false`, `yes`, `no`, `on`, `off`; Helm takes them only unquoted |
 
 A file may be UTF-8, UTF-16 or UTF-32, with a byte-order mark, CRLF line ends, anchors and `<<`
 merges. These are refused with their line: a duplicate key, a second document, and an ambiguous
-value (`010`, `1,5`, `8.192` as an integer, `500m` as a size, an unquoted `no` or `1.10` as text).
+value (`010`, `1,5`, `32.000` as an integer, `500m` as a size, an unquoted `no` or `1.10` as text).
 
-A file may have at most {reader.MAX_BYTES // 2**20} MiB and {reader.MAX_DEPTH} levels and, with its \
-aliases expanded, {reader.MAX_VALUES:,} keys and values
+A file may have at most {reader.MAX_BYTES // 2**20} MiB and {reader.MAX_DEPTH} levels and,
+with its aliases expanded, {reader.MAX_VALUES:,} keys and values
 and {reader.MAX_TEXT // 2**20} MiB of text.
 
 ## Keys
@@ -86,6 +86,9 @@ def _widened(node: Schema, definitions: Schema) -> Schema:
         node["anyOf"] = [_widened(option, definitions) for option in options]
     for noise in ("title", "default"):
         node.pop(noise, None)
+    for bound, name in (("le", "maximum"), ("ge", "minimum")):
+        if bound in node:  # pydantic leaves a bound that follows a validator under its own name
+            node[name] = node.pop(bound)
     if "const" in node:
         node["enum"] = [node.pop("const")]
     kind = node.get("type")

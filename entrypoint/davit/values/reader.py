@@ -31,6 +31,7 @@ _MARKS = (
 )
 _INT = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30}|0x[0-9a-fA-F]{1,20}|0o[0-7]{1,20})")
 _FLOAT = re.compile(r"[-+]?(\d{1,30}\.\d{0,30}|\.\d{1,30}|\d{1,30}(?=[eE]))([eE][-+]?\d\d?)?", re.A)
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _CORE_TAG = "tag:yaml.org,2002:"
 _CORE_KINDS = ("str", "int", "float", "bool", "null", "map", "seq", "merge")
 
@@ -97,6 +98,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, name: str) -> Fault:
     if error.context and error.context_mark and error.context_mark.line != number:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     fix = "check the indentation, and quote text that holds a colon, bracket or brace"
+    if "nesting depth" in str(error.problem):  # the scanner looks ahead, and has its own limit
+        message, fix = _TOO_DEEP, "flatten it"
     if re.match(r" *[\t\xa0]", line):
         fix = "indent with plain spaces, not tabs"
     return Fault(f"{name} line {number + 1}", message, fix)
@@ -159,7 +162,7 @@ class _Builder:
         self.characters += characters
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._refusal(event, f"is nested more than {MAX_DEPTH} levels deep", "flatten it")
+            raise self._refusal(event, _TOO_DEEP, "flatten it")
         if self.values > MAX_VALUES or self.characters > MAX_TEXT:
             limit = f"{MAX_VALUES:,} values or {MAX_TEXT // 2**20} MiB"
             raise self._refusal(event, f"expands to more than {limit}", "use fewer aliases")
