@@ -2,12 +2,15 @@
 RELEASES := 0.8.5.post1 0.11.1 0.22.1
 RELEASE_PINS := tests/patches/releases
 
-.PHONY: test-releases lock-releases
+.PHONY: test-releases lock-releases patches-table
 
-test-setup: .tools/vllm-0.11.1/.installed
+test-setup: .tools/vllm-0.11.1/.ready
 
-test-releases: setup $(RELEASES:%=.tools/vllm-%/.installed)
+test-releases: setup $(RELEASES:%=.tools/vllm-%/.ready)
 	$(BIN)/pytest -m 'releases or not releases' tests/patches --durations=15
+
+patches-table: .venv/.installed
+	$(BIN)/python -m davit_patches.table docs/patches.md
 
 lock-releases: $(UV)
 	for release in $(RELEASES); do \
@@ -16,7 +19,9 @@ lock-releases: $(UV)
 	done
 
 # Davit is not installed in these, and bytecode is left to the first import: the tests use little.
-.tools/vllm-%/.installed: $(RELEASE_PINS)/vllm-%.txt | $(UV)
+# The last step fails if installing Davit there would move any of the environment's pins.
+.tools/vllm-%/.ready: $(RELEASE_PINS)/vllm-%.txt pyproject.toml | $(UV)
 	$(UV) venv -q --allow-existing --python $(PYTHON) $(@D)
 	$(UV) pip sync -q --python $(@D)/bin/python $<
+	$(UV) pip compile -q --python $(@D)/bin/python $< pyproject.toml > $(@D)/with-davit.txt
 	touch $@

@@ -12,5 +12,5 @@ try:
 finally:
     del sys.path[:2]
 
-hook.install()
+hook.start()
 hook.run_shadowed_sitecustomize(_here)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import sys
@@ -50,6 +51,8 @@ def install() -> int:
         draft.chmod(0o644)
         draft.replace(path)  # A Python that starts just now must not read half a line.
     except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
         fix = "run this as the owner of the environment, or use `davit run -- COMMAND`"
         return _refuse(Fault(str(path), f"cannot be written: {error.strerror}", fix))
     print(f"Wrote {path}\nEvery Python of this environment that starts from now on is patched.")

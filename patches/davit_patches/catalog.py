@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from davit_patches import versions
+from davit_patches import hook, versions
 from davit_patches.api import Patch, PatchError, Target
 from davit_patches.installed import Package
 
@@ -72,12 +72,16 @@ def _files(place: str) -> list[str]:
 @functools.cache
 def _load(name: str, path: str) -> Entry:
     module_name = f"davit_patches.builtin.{name.replace('-', '_')}"
+    not_yet = [package for package in hook.PACKAGES if package not in sys.modules]
     reading.add(path)
     try:
         spec = importlib.util.spec_from_file_location(module_name, path)
         assert spec and spec.loader
         module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
+        for package in not_yet:  # Under the hook, the import itself is refused.
+            if package in sys.modules:
+                raise imported_too_early(package)
     except (Exception, SystemExit) as error:
         return Entry(name, path, error=f"{path}: {type(error).__name__}: {error}")
     finally:
@@ -86,6 +90,11 @@ def _load(name: str, path: str) -> Entry:
     if not isinstance(patch, Patch):
         return Entry(name, path, error=f"{path} does not set PATCH = Patch(...)")
     return Entry(name, path, patch)
+
+
+def imported_too_early(package: str) -> PatchError:
+    """Every interpreter reads the patch files, and would then import the package unpatched."""
+    return PatchError(f"a patch file must import {package} inside `apply`, not at its top")
 
 
 def due_targets(patch: Patch, package: Package) -> list[Target]:

@@ -16,7 +16,7 @@ _PARENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 PTH_TEXT = """\
 # Written by `davit patches install`, removed by `davit patches uninstall`.
 import sys; exec("try: import davit_patches.hook as h\\nexcept ModuleNotFoundError: pass\\n\
-else: h.install()", {})
+else: h.start()", {})
 """
 
 

@@ -1,7 +1,7 @@
 """The import hook. It runs in every interpreter, so it imports nothing that start-up has not.
 
-Nothing here raises at start-up: Python would print two lines and run on unpatched. A fault is
-raised by the import of the package that would have been patched.
+An exception at start-up would print two lines, and Python would run on unpatched. So a fault is
+raised later, by the import of the package that would have been patched.
 """
 
 from __future__ import annotations
@@ -49,6 +49,16 @@ def install() -> None:
             from davit_patches import importer
 
             importer.patch_imported(package)
+
+
+def start() -> None:
+    """`install`, for sitecustomize.py and the .pth file."""
+    try:
+        install()
+    except Exception as error:
+        # Other start-up code has imported a target already, so there is no import left to fail.
+        print(f"davit: Python cannot start with its patches: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 _chained: list[str] = []

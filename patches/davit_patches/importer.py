@@ -31,7 +31,7 @@ def find_spec(
     if key in _searching:  # Another hook of this kind is asking all finders in its turn.
         return None
     if catalog.reading and "." not in name and _called_from_patch_file():
-        raise PatchError(f"a patch file must import {name} inside `apply`, not at its top")
+        raise catalog.imported_too_early(name)
     if "." in name and not any(
         t.module == name for e in catalog.entries() if e.patch for t in e.patch.targets
     ):

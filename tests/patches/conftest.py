@@ -6,6 +6,7 @@ import pytest
 
 from tests.patches.support.processes import Cluster, Probe
 from tests.patches.support.releases import CURRENT, Release, write_plugin
+from tests.patches.support.sandbox import Sandbox
 
 
 @pytest.fixture(scope="package")
@@ -47,3 +48,9 @@ def cluster(plugin):
     environ = Release(CURRENT, plugin).environ(patched=True)
     with closing(Cluster(sys.executable, environ, subnet=71, nodes=6, gpus=8, cpus=4)) as started:
         yield started
+
+
+@pytest.fixture
+def sandbox(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Sandbox(tmp_path)

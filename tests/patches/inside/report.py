@@ -37,3 +37,18 @@ def wrapped_by_davit(module, path):
     for name in path.split("."):
         value = getattr(value, name)
     return "davit_patches" in value.__code__.co_filename
+
+
+def in_workers():
+    """The patches on Ray in a worker of each node, which has a runtime_env as vLLM's do."""
+    import ray
+
+    @ray.remote(num_cpus=0, runtime_env={"env_vars": {"VLLM_EXAMPLE": "1"}})
+    def patches():
+        from ray._common.usage import usage_lib
+
+        return getattr(usage_lib, "__davit_patches__", ())
+
+    ips = [node["NodeManagerAddress"] for node in ray.nodes()]
+    refs = {ip: patches.options(resources={f"node:{ip}": 0.001}).remote() for ip in ips}
+    return {ip: ray.get(ref) for ip, ref in refs.items()}

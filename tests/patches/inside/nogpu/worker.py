@@ -1,10 +1,12 @@
+import numpy
 import torch
+import vllm
 from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
 from vllm.v1.kv_cache_interface import FullAttentionSpec
 from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT, ModelRunnerOutput
 from vllm.v1.worker import worker_base
 
-TOKEN = 100
+TOKENS = numpy.array([100]) if vllm.__version__ == "0.11.1" else [100]
 
 
 class NoGpuWorker(worker_base.WorkerBase):
@@ -23,7 +25,7 @@ class NoGpuWorker(worker_base.WorkerBase):
         return ModelRunnerOutput(
             req_ids=self.requests,
             req_id_to_index={request: index for index, request in enumerate(self.requests)},
-            sampled_token_ids=[[TOKEN] for _ in self.requests],
+            sampled_token_ids=[TOKENS.copy() for _ in self.requests],
             logprobs=None,
             prompt_logprobs_dict={},
             pooler_output=[],
