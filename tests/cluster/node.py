@@ -1,9 +1,12 @@
 """A real node for a control plane: containerd, kubelet, kube-proxy, CoreDNS and KubeRay."""
 
+import hashlib
+import io
 import json
 import os
 import resource
 import subprocess
+import tarfile
 from pathlib import Path
 
 from tests.charts.control_plane import BIN, SERVICES
@@ -73,12 +76,38 @@ def _start_containerd(plane):
     plane.spawn("containerd", "--config", _write(plane, "containerd.toml", config))
     until(lambda: not run("ctr", "version", check=False).returncode)
     for image in ("localhost/pause:test", IMAGE):
-        with subprocess.Popen([PODMAN, "save", "-q", image], stdout=subprocess.PIPE) as save:
-            run("ctr", "-n", "k8s.io", "images", "import", "-", stdin=save.stdout)
-    # Once unpacked, the base layer's archive is 10 GB that nothing reads.
-    for line in run("ctr", "-n", "k8s.io", "content", "ls").stdout.splitlines():
-        if line.split()[1].endswith("GB"):
-            run("ctr", "-n", "k8s.io", "content", "rm", line.split()[0])
+        load(image)
+
+
+def load(name):
+    """Gives containerd one of podman's images.
+
+    An export and import would copy its 11 GB three times. So containerd gets the image's
+    configuration with one marker for a layer, and the image's files are mounted over that layer.
+    """
+    (image,) = json.loads(run(PODMAN, "image", "inspect", name).stdout)
+    layer = _tar({image["Id"]: b""})
+    config = {
+        "architecture": image["Architecture"],
+        "os": image["Os"],
+        "config": image["Config"],
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
+    files = {"config.json": config, "manifest.json": manifest}
+    archive = _tar({"layer.tar": layer} | {k: json.dumps(v).encode() for k, v in files.items()})
+    subprocess.run(["ctr", "-n", "k8s.io", "images", "import", "-"], input=archive, check=True)
+    (marker,) = Path("/var/lib/containerd").glob(f"*.overlayfs/snapshots/*/fs/{image['Id']}")
+    run("mount", "--bind", run(PODMAN, "image", "mount", name).stdout.strip(), marker.parent)
+
+
+def _tar(files):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
 
 
 def _start_kubelet(plane):

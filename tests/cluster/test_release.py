@@ -65,18 +65,19 @@ class Release:
 @pytest.fixture(scope="module")
 def release(plane, hub, box):
     plane.namespace(SPACE)
-    literals = (f"--from-literal=hub={hub.token}", f"--from-literal=api={KEY}")
-    plane.kubectl("create", "secret", "generic", "-n", SPACE, "secrets", *literals)
-    (box / "cache").mkdir()
+    cache = box / "cache"
+    cache.mkdir(exist_ok=True)
+    cache.chmod(0o777)
     volume = {
         "capacity": {"storage": "1Gi"},
         "accessModes": ["ReadWriteMany"],
-        "hostPath": {"path": str(box / "cache")},
+        "hostPath": {"path": str(cache)},
     }
-    (box / "cache").chmod(0o777)
-    metadata = {"name": "cache"}
+    secrets = {"metadata": {"name": "secrets", "namespace": SPACE}}
     plane.apply(
-        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": volume}
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "c"}, "spec": volume},
+        {"apiVersion": "v1", "kind": "Secret", "stringData": {"hub": hub.token, "api": KEY}}
+        | secrets,
     )
     return Release(plane, hub)
 
