@@ -11,29 +11,10 @@ import json
 import sys
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any, NoReturn
 
 import davit_patches
 from davit.errors import Fault
-
-
-def serve_parser() -> tuple[Any, Any]:
-    """The parser of `vllm serve`, which raises ValueError, and that command."""
-    from vllm.entrypoints.cli import serve
-
-    class Parser(_parser_class()):  # type: ignore[misc]
-        def error(self, message: str) -> NoReturn:
-            raise ValueError(message)
-
-    parser, command = Parser(), serve.ServeSubcommand()
-    command.subparser_init(parser.add_subparsers(dest="subparser"))
-    return parser, command
-
-
-def _parser_class() -> Any:
-    from vllm.utils.argparse_utils import FlexibleArgumentParser
-
-    return FlexibleArgumentParser
+from davit.launch.vllm_parser import serve_parser
 
 
 def patch_faults() -> list[Fault]:

@@ -67,8 +67,9 @@ def _partial_bytes(blobs: Path) -> int:
 
 def download(model: str, revision: str | None, args: Mapping[str, Any]) -> None:
     import huggingface_hub as hub
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    cache = Path(args.get("download-dir") or hub.constants.HF_HUB_CACHE)
+    cache = Path(args.get("download-dir") or HF_HUB_CACHE)
     info = hub.HfApi().model_info(model, revision=revision, files_metadata=True, timeout=30)
     sizes = {each.rfilename: each.size or 0 for each in info.siblings or ()}
     folder = cache / f"models--{model.replace('/', '--')}"

@@ -150,9 +150,7 @@ class Node:
         wanted = steps.steps(
             head=self.is_head,
             uses_ray=self.plan.uses_ray,
-            architectures=[
-                getattr(each.model, "architecture", "") for each in self.facts.engines.values()
-            ],
+            architectures=[each.model.architecture for each in self.facts.engines.values()],
             extra=self.site.warm_steps,
         )
         self._warm = WarmParent(self.family, self.folder, self.env, wanted, self.console.relay)

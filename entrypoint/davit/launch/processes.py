@@ -6,13 +6,13 @@ import contextlib
 import ctypes
 import os
 import signal
+import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from davit.launch import sweeper
 
@@ -70,7 +70,7 @@ class Family:
         self._closed = False
         reader, self._orders = os.pipe()
         argv = [sys.executable, "-IS", sweeper.__file__, str(folder)]
-        self._sweeper = self._spawn(argv, os.environ, [(os.POSIX_SPAWN_DUP2, reader, 0)])
+        self._sweeper = self._spawn(argv, os.environ, reader, None)
         os.close(reader)
         threading.Thread(target=self._reap, daemon=True).start()
 
@@ -79,21 +79,14 @@ class Family:
         argv: Sequence[str],
         env: Mapping[str, str],
         on_line: Callable[[str], None],
-        stdin: int | None = None,
+        stdin: int = subprocess.DEVNULL,
     ) -> Child:
         reader, writer = os.pipe()
-        actions = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
-            if stdin is None
-            else (os.POSIX_SPAWN_DUP2, stdin, 0),
-            (os.POSIX_SPAWN_DUP2, writer, 1),
-            (os.POSIX_SPAWN_DUP2, writer, 2),
-        ]
         try:
             with self._lock:
                 if self._closed:
                     raise Stopping
-                child = self._spawn(argv, env, actions)
+                child = self._spawn(argv, env, stdin, writer)
                 self._sessions.add(child)
                 self._tell_sweeper(child.pid)
         finally:
@@ -113,13 +106,15 @@ class Family:
         self._sweeper.ended.wait(sweeper.PATIENCE_SECONDS)
 
     def _spawn(
-        self, argv: Sequence[str], env: Mapping[str, str], actions: Sequence[tuple[Any, ...]]
+        self, argv: Sequence[str], env: Mapping[str, str], stdin: int, output: int | None
     ) -> Child:
+        # Not posix_spawn: it cannot make a session in a Python that was built for an old glibc.
         def spawn() -> int:
-            pipe = [signal.SIGPIPE]
-            return os.posix_spawn(
-                argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=pipe
+            process = subprocess.Popen(
+                argv, env=env, stdin=stdin, stdout=output, stderr=output, start_new_session=True
             )
+            process.returncode = 0  # so that subprocess never waits for it
+            return process.pid
 
         pid = self._starter.submit(spawn).result()
         self._running[pid] = Child(pid, self._forget)

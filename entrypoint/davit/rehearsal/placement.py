@@ -19,7 +19,7 @@ from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.v1.engine.utils import CoreEngineActorManager
 from vllm.v1.executor import ray_utils
 
-from davit.launch.checks import serve_parser
+from davit.launch.vllm_parser import serve_parser
 
 PARALLEL_FLAGS = (
     *("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size"),

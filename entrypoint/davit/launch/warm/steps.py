@@ -23,7 +23,7 @@ def steps(
 
 def build_parser(_: str) -> None:
     """vLLM reads its own source to write each flag's help, and remembers the result."""
-    from davit.launch.checks import serve_parser
+    from davit.launch.vllm_parser import serve_parser
 
     serve_parser()
 
