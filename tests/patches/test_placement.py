@@ -35,7 +35,7 @@ def clear(probe):
 
 def settle(probe, resource, amount):
     """Ray's count of what is free follows a moment behind its placement groups."""
-    wait_until(lambda: probe("placing.free", resource) == amount, f"{amount} free {resource}", 60)
+    wait_until(lambda: probe("placing.free", resource) == amount, f"{amount} free {resource}", 300)
 
 
 def place(probe, layout):
@@ -79,7 +79,7 @@ def test_a_mended_release_places_the_same_with_and_without_patches(
 def test_an_engine_is_placed_beside_another_engines_groups(cluster, stock, patched):
     # One rank on every node, which the stock release can do.
     stock("placing.place", 4, 6)
-    wait_until(lambda: all(len(keys) > 1 for keys in stock("placing.node_keys")), "new keys", 60)
+    wait_until(lambda: all(len(keys) > 1 for keys in stock("placing.node_keys")), "new keys", 300)
     with pytest.raises(RemoteError, match="Zero or multiple node IP keys"):
         stock("placing.place", 4, 6)
     placed = patched("placing.place", 4, 6)

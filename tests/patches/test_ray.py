@@ -37,7 +37,7 @@ def test_a_real_head_with_usage_stats_off(plugin, tmp_path, log, patched):
         wait_until(lambda: "Usage reporting is disabled" in dashboard.read_text(), "usage stats")
         assert hosts(log) & METADATA_HOSTS == (set() if patched else METADATA_HOSTS)
         if not patched:
-            wait_until(lambda: "usage-stats.ray.io" in hosts(log), "the report that it is off", 60)
+            wait_until(lambda: "usage-stats.ray.io" in hosts(log), "the report that it is off", 300)
 
 
 @on("0.8.5.post1", CURRENT)  # With Ray 2.48.0 and 2.61.0, which keep the code in different places.

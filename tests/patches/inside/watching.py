@@ -3,16 +3,18 @@
 import asyncio
 import time
 import weakref
-from threading import Event
+from multiprocessing import Pipe
+from threading import Event, Thread
 from types import SimpleNamespace
 
 import ray
 import zmq
 from vllm.v1.engine.core_client import BackgroundResources, DPLBAsyncMPClient
 from vllm.v1.engine.utils import CoreEngineActorManager
+from vllm.v1.utils import wait_for_completion_or_failure
 
 
-def start_client():
+def start_manager():
     @ray.remote(num_cpus=0, max_concurrency=2)
     class Engine:
         def __init__(self):
@@ -36,6 +38,11 @@ def start_client():
         failed_proc_name=None,
     )
     ray.get([engine.__ray_ready__.remote() for engine in engines])
+    return manager
+
+
+def start_client():
+    manager = start_manager()
     client = object.__new__(DPLBAsyncMPClient)
     client.resources = BackgroundResources(ctx=zmq.Context(), engine_manager=manager)
     client._finalizer = weakref.finalize(client, client.resources)
@@ -77,3 +84,28 @@ def client_notices(event, watch):
         return client.resources.engine_dead
     finally:
         client.shutdown()
+
+
+def supervisor_notices(watch):
+    """What the supervisor of several API servers raises within `watch` s of an engine's failure."""
+    manager, errors = start_manager(), []
+    sentinel, running = Pipe(duplex=False)
+    server = SimpleNamespace(name="ApiServer_0", pid=0, exitcode=1, sentinel=sentinel)
+
+    def supervise():
+        try:
+            servers = SimpleNamespace(processes=[server], close=lambda: None)
+            wait_for_completion_or_failure(api_server_manager=servers, engine_manager=manager)
+        except Exception as error:
+            errors.append(str(error))
+
+    thread = Thread(target=supervise, daemon=True)
+    thread.start()
+    manager.remote_engine_actors[0].fail.remote()
+    ray.wait(manager.run_refs[1:])
+    thread.join(watch)
+    noticed = errors[0] if errors else None
+    running.close()
+    for engine in manager.local_engine_actors + manager.remote_engine_actors:
+        ray.kill(engine)
+    return noticed

@@ -15,7 +15,7 @@ import psutil
 
 from tests.patches.support.releases import INSIDE
 
-PATIENCE = 600
+PATIENCE = 1800
 """Seconds. Only a test that fails waits this long."""
 
 

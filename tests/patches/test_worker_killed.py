@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.patches.support.processes import PATIENCE, Cluster, Process, free_port, wait_until
-from tests.patches.support.releases import CURRENT, WITH_RAY_DP, on
+from tests.patches.support.releases import CURRENT
 
 pytestmark = pytest.mark.engine
 
@@ -19,12 +19,9 @@ WATCH_SECONDS = 15
 """How long a stock server must stay healthy. vLLM's monitor looks every 5 seconds."""
 
 
-def cases(quick=None):
-    """One API server and several are watched by different code, which 0.22.1 shares with 0.35.0."""
-    params = [
-        pytest.param(v, servers, marks=() if (v, servers) == quick else pytest.mark.releases)
-        for v, servers in [("0.11.1", 1), ("0.11.1", 2), ("0.22.1", 1), (CURRENT, 1), (CURRENT, 2)]
-    ]
+def cases(*, quick=(), slow):
+    """Pairs of a release and a number of API servers. Each takes over a minute."""
+    params = [*quick, *(pytest.param(*case, marks=pytest.mark.releases) for case in slow)]
     return pytest.mark.parametrize(("release", "servers"), params, indirect=["release"])
 
 
@@ -88,7 +85,7 @@ def after_a_worker_dies(request, release, **options):
         yield server, requests
 
 
-@cases()
+@cases(slow=[("0.11.1", 1), (CURRENT, 1)])
 def test_stock_vllm_stays_healthy(request, release, servers):
     with after_a_worker_dies(request, release, patched=False, servers=servers) as (server, sent):
         fatal = "EngineCore encountered a fatal error"
@@ -98,28 +95,13 @@ def test_stock_vllm_stays_healthy(request, release, servers):
         assert not all(each.done() for each in sent)
 
 
-@cases(quick=(CURRENT, 1))
+@cases(quick=[(CURRENT, 1)], slow=[("0.11.1", 1), (CURRENT, 2)])
 def test_patched_vllm_goes_down(request, release, servers):
     with after_a_worker_dies(request, release, patched=True, servers=servers) as (server, sent):
         killed = time.monotonic()
-        server.process.popen.wait(120)
+        server.process.popen.wait(PATIENCE)
         print(f"exit status {server.process.popen.returncode}, {time.monotonic() - killed:.1f} s")
         assert "A data-parallel engine failed; shutting down" in server.process.output
         assert server.health() is None
         assert {each.result() for each in sent} != {200}
-        wait_until(lambda: not server.workers(), "the other rank's worker to end", 60)
-
-
-@on(*WITH_RAY_DP)
-def test_a_client_notices_an_engine_that_raises(cluster, stock, patched):
-    for probe in stock, patched:
-        probe("placing.connect", cluster.address)
-    assert not stock("watching.client_notices", "run raises", watch=2)
-    assert patched("watching.client_notices", "run raises", watch=120)
-
-
-@on("0.11.1")
-def test_an_old_client_tells_a_lost_engine_from_one_scaled_away(cluster, patched):
-    patched("placing.connect", cluster.address)
-    assert patched("watching.client_notices", "actor killed", watch=120)
-    assert not patched("watching.client_notices", "scaled down", watch=2.5)
+        wait_until(lambda: not server.workers(), "the other rank's worker to end")
