@@ -47,6 +47,7 @@ NODE_LOCAL = (
     *CACHES,
     *("VLLM_CONFIG_ROOT", "VLLM_HOST_IP", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"),
     *("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN_PATH", "DAVIT_WARM_SOCKET", "PYTHONPATH"),
+    "PROMETHEUS_MULTIPROC_DIR",
 )
 
 
@@ -112,6 +113,7 @@ def node_environment(
     """Davit's defaults, under the process's own variables, under `vllm.env`."""
     budget = str(values.startup.timeout_seconds)
     env = QUIET | {"VLLM_ENGINE_READY_TIMEOUT_S": budget, "GLOO_SOCKET_IFNAME": address.interface}
+    env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML, which the checks read, numbers them
     if cache:
         env |= {name: str(cache / part) for name, part in CACHES.items()}
     if plan.uses_ray:

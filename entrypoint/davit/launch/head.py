@@ -70,9 +70,12 @@ class Head:
 
     def wait(self, until: Callable[[], bool] = lambda: False) -> None:
         """Raises Failure once every engine has given up."""
-        while not until():
+        while True:
+            is_done = until()
             if len(self.errors) == len(self.node.plan.engines):
                 self.raise_errors()
+            if is_done:
+                return
             self.node.pause()
 
     def is_settled(self) -> bool:

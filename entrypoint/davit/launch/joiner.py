@@ -14,7 +14,7 @@ from davit.launch import environment, protocol
 from davit.launch.engine import EXIT_SECONDS
 from davit.launch.network import ask, with_port
 from davit.launch.node import JOINER, TICK, Node
-from davit.launch.preflight import RELEASE_SECONDS, gpus_are_free
+from davit.launch.preflight import RELEASE_SECONDS, memory_in_the_way
 from davit.launch.preparation import Preparation
 from davit.launch.protocol import Orders
 from davit.launch.ray_node import RayNode
@@ -124,7 +124,7 @@ class Joiner:
         if orders.generation and not self._generation:
             if self.report.trouble and since_stop < RETRY_SECONDS:
                 return
-            if since_stop < RELEASE_SECONDS and gpus_are_free(self.node, orders.gpus):
+            if since_stop < RELEASE_SECONDS and memory_in_the_way(self.node, orders.gpus):
                 return
             self._generation = orders.generation
             self.ray.start(orders.gpus, (orders.ray_host, orders.ray_port))

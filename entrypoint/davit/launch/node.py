@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import signal
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from davit.errors import Refusal
@@ -26,6 +28,7 @@ from davit.values import Values
 JOINER = "node"
 LONGEST_FOLDER = 22
 """Ray puts sockets below it, and their paths may have 107 bytes."""
+METRICS = "PROMETHEUS_MULTIPROC_DIR"
 TICK = 0.05
 
 
@@ -123,8 +126,11 @@ class Node:
         listener = exits.enter_context(network.listen(self.status_host, port))
         self.server = StatusServer(listener, self.status)
         if not self.site.api_host:
-            with contextlib.suppress(OSError):  # for the image's health check
-                Path(tempfile.gettempdir(), "davit-status-port").write_text(str(port))
+            note = Path(tempfile.gettempdir(), "davit-status-port")  # for the image's health check
+            with contextlib.suppress(OSError):
+                note.unlink(missing_ok=True)
+                with note.open("x") as file:
+                    file.write(str(port))
 
     def _set_variables(self) -> None:
         cards = tuple(pool.gpu for pool in self.plan.pools) if self.site.read_gpus else ()
@@ -137,11 +143,21 @@ class Node:
         )
         if self.plan.uses_ray and self.is_head:
             self.env["RAY_ADDRESS"] = network.with_port(self.address.ip, self.values.ray.port)
+        if self.is_head and _has_many_servers(self.plan) and METRICS not in self.env:
+            # vLLM would set it itself, but after the warm parent's imports have read it.
+            self.env[METRICS] = str(self.folder / "metrics")
+            self.clear_metrics()
         self.status.about["software"] = protocol.software(self.env)
         ours = ("PYTHONPATH", "VLLM_HOST_IP", "VLLM_CONFIG_ROOT", "RAY_ADDRESS")
         self.own_variables = {name: self.env[name] for name in ours if name in self.env}
         for variables in (self.env, *(engine.env for engine in self.plan.engines)):
             self.console.hide(environment.secrets_of(variables).values())
+
+    def clear_metrics(self) -> None:
+        """The servers add up their counters through files, which must not outlive them."""
+        folder = self.folder / "metrics"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
 
     def _warm_up(self) -> None:
         has_ranks = self.is_head or self.plan.uses_ray
@@ -156,6 +172,11 @@ class Node:
         self._warm = WarmParent(self.family, self.folder, self.env, wanted, self.console.relay)
         self.env[client.SOCKET] = str(self._warm.socket)
         self._warm.ensure()
+
+
+def _has_many_servers(plan: Plan) -> bool:
+    count = dict(pairwise(plan.argv)).get("--api-server-count", "1")
+    return len(plan.engines) == 1 and count != "1"
 
 
 def _scratch_folder() -> Path:

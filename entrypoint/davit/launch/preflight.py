@@ -15,7 +15,7 @@ from davit.launch.network import port_fault
 from davit.launch.node import Node
 from davit.plan import Plan, shm_bytes
 from davit.plan.live import check_free_memory
-from davit.plan.types import PoolCard
+from davit.plan.types import Engine, PoolCard
 from davit.plan.words import size
 
 RELEASE_SECONDS = 60
@@ -104,8 +104,7 @@ def check_host(node: Node, pool: str | None) -> list[PoolCard]:
     return pools
 
 
-def gpus_are_free(node: Node, count: int) -> Refusal | None:
-    """None if they are; else what is in the way."""
+def memory_in_the_way(node: Node, count: int) -> Refusal | None:
     try:
         if node.site.read_gpus:
             check_free_memory(node.plan, node.site.read_gpus()[:count])
@@ -114,11 +113,16 @@ def gpus_are_free(node: Node, count: int) -> Refusal | None:
     return None
 
 
-def await_gpus(node: Node) -> None:
-    """After a fault. If the memory stays taken, vLLM's own check has the last word."""
+def await_release(node: Node, engine: Engine) -> None:
+    """Waits for a killed engine's port and memory. If they stay taken, vLLM has the last word."""
     deadline = time.monotonic() + RELEASE_SECONDS
     while time.monotonic() < deadline:
-        if not (refusal := gpus_are_free(node, node.plan.pools[0].gpus_per_node)):
+        fault = port_fault(f"{engine.key}port", node.site.api_host or "", engine.port)
+        # Beside other engines, the plan's memory is never all free.
+        if not fault and len(node.plan.engines) == 1:
+            refusal = memory_in_the_way(node, node.plan.pools[0].gpus_per_node)
+            fault = refusal.faults[0] if refusal else None
+        if not fault:
             return
-        node.console.progress("gpus", f"Waiting for {refusal.faults[0].key} to be freed")
-        node.pause(1)
+        node.console.progress("release", f"Waiting for {fault.key} to be freed")
+        node.pause(0.2)

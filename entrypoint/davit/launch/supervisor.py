@@ -11,12 +11,14 @@ from davit.errors import Failure, Fault
 from davit.launch.cluster import Cluster
 from davit.launch.engine import EngineRun
 from davit.launch.node import Node
-from davit.launch.preflight import await_gpus
+from davit.launch.preflight import await_release
 from davit.launch.processes import Stopping
 from davit.plan.types import Engine
 
 STABLE_SECONDS = 60
 FIRST_BACKOFF, LONGEST_BACKOFF = 1, 60
+CIRCUMSTANCES = ("engine", "GPU", "memory.utilization")
+"""Keys of causes that, for settings which have served, lie in the state of the node."""
 COMPILERS = {"nvcc", "cicc", "ptxas", "ninja", "cc1plus"}
 
 
@@ -77,7 +79,7 @@ class Supervisor:
             if run.child.ended.is_set():
                 cause = run.cause()
                 # What once started can start again, unless the output names a lasting cause.
-                if cause.passing or (self._has_served and cause.fault.key in ("engine", "GPU")):
+                if cause.passing or (self._has_served and cause.fault.key.endswith(CIRCUMSTANCES)):
                     return Loss("exit", cause.fault)
                 if loss := self._node_loss():
                     return loss
@@ -157,5 +159,5 @@ class Supervisor:
         node.status.count_restart(self.engine.name, loss.reason)
         self._say(f"Restarting{f' in {delay} s' if delay else ''} after a fault. {loss.fault}")
         node.pause(delay)
-        if len(node.plan.engines) == 1:
-            await_gpus(node)
+        await_release(node, self.engine)
+        node.clear_metrics()

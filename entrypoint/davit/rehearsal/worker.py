@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import torch
 from vllm import _cpu_ops
 from vllm.logger import init_logger
 from vllm.model_executor.layers import utils as layer_utils
@@ -19,6 +20,8 @@ for _kernel in (*attention.KERNELS, *batching.KERNELS, *sampling.KERNELS):
     getattr(_cpu_ops, _kernel.__name__)  # fails if vLLM has renamed it
     setattr(_cpu_ops, _kernel.__name__, _kernel)
 layer_utils.check_cpu_sgl_kernel = lambda *_: False
+# The sampler compiles some helpers at first use, which on a CPU takes a C++ compiler and a minute.
+torch.compiler.set_stance("force_eager")
 
 
 class RehearsalWorker(CPUWorker):
