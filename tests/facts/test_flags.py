@@ -78,6 +78,11 @@ def test_refusals(args, said):
     assert said in message and "s3cr3t" not in message
 
 
+def test_the_order_of_keys_does_not_change_the_command():
+    one = planned("seed: 1, additional-config: {a: 1, b: 2}")
+    assert one == planned("additional-config: {b: 2, a: 1}, seed: 1")
+
+
 def test_an_unknown_flag_is_left_to_vllm():
     assert "no flag --swap-space" in planned("swap-space: 4").warnings[0]
     older = planned("swap-space: 4", release="0.11.1")

@@ -28,7 +28,11 @@ class Hub(BaseHTTPRequestHandler):
         name, revision, file = found.groups() if found else ("", "", "")
         if name == "gated" and self.headers.get("Authorization") != "Bearer hf_right":
             return self.answer(401, **{"X-Error-Code": "GatedRepo"})
-        if name not in ("open", "gated"):
+        if name == "mirrored":
+            file = {"model.safetensors": "a.safetensors", "config.json": file}.get(file)
+            if not file:
+                return self.answer(403)
+        if name not in ("open", "gated", "mirrored"):
             return self.answer(401, **{"X-Error-Code": "RepoNotFound"})
         if revision not in ("main", "v2", "c" * 40):
             return self.answer(404, **{"X-Error-Code": "RevisionNotFound"})
@@ -91,6 +95,10 @@ def test_exact_sizes_without_downloading_the_weights(server, environ):
     assert plan.memory.weights_exact and plan.memory.weights_bytes == SPLIT + WHOLE
     assert flags_of(plan.argv)["revision"] == "v2"
     assert server.sent < 500_000
+
+
+def test_a_mirror_that_forbids_what_it_lacks(environ):
+    assert plan_for("org/mirrored", pool(), environ=environ).memory.weights_exact
 
 
 def test_a_gated_model_needs_the_right_token(environ):

@@ -32,6 +32,7 @@ EIGHT_AND_FOUR = (pool("A100-80GB", 8), pool("A100-80GB", 4, name="b"))
         ("llama-3.1-405b", [pool(gpus=8, nodes=5), SHORT], (8, 2, 2)),
         ("llama-3.1-405b", [pool(gpus=8, nodes=2), sizes(pipeline=1), SHORT], (16, 1, 1)),
         ("llama-3.1-405b", [pool("H200", 6, 2), SHORT], (2, 3, 2)),  # 4 would straddle nodes
+        ("llama-3.1-405b", [pool(gpus=8), pool(gpus=4, nodes=2, name="b"), SHORT], (4, 3, 1)),
         ("llama-3.1-70b", [pool(nodes=3), SHORT], (1, 2, 1)),
         ("deepseek-v3", [pool(gpus=8, nodes=2), SHORT], (8, 2, 1)),
         ("qwen3-30b-a3b", [pool(gpus=7), SHORT], (1, 1, 6)),  # 7 does not divide an expert

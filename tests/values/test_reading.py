@@ -1,4 +1,5 @@
 import codecs
+import json
 import random
 
 import pytest
@@ -91,6 +92,8 @@ def test_decimal_sizes(load, size, count):
         ("org/model", "a\0b", 2, "U+0000"),
         ("org/model", "a: b", 2, "not valid YAML"),
         ("  name", "\tname", 2, "not tabs"),
+        ("name: ", "name:\xa0", 3, "no-break space"),
+        ("model:\n", "```yaml\nmodel:\n", 1, "Markdown"),
         ("  b:", "  a:", 6, "given twice"),
         ("memory:", "---\nmemory:", 8, "second document"),
         ("memory:", "memroy:", 7, "did you mean memory?"),
@@ -105,6 +108,11 @@ def test_decimal_sizes(load, size, count):
 def test_a_mistake_is_refused_with_its_line(load, old, new, line, said):
     message = refused(load, CLEAN.replace(old, new))
     assert f"v0.yaml line {line}" in message and said in message
+
+
+def test_json_with_an_escaped_emoji(load):
+    name = "\U0001f469\u200d\U0001f4bb \\ud83d\\ude00"
+    assert load(json.dumps({"model": {"name": name}})).model.name == name
 
 
 def test_every_fault_of_every_file_is_listed(load):

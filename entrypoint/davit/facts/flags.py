@@ -172,7 +172,11 @@ def _parsed(text: str, may_be_switch: bool) -> Any:
 
 
 def _word(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, separators=(",", ":"), sort_keys=True)
+    )
 
 
 def flag_words(name: str, value: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import tempfile
@@ -83,7 +84,7 @@ class Repository:
         try:
             tensors = self._tensors()
             if not tensors or any(tensor.dtype.startswith(("F8", "U8")) for tensor in tensors):
-                config = with_modelopt(config, self._file(MODELOPT_CONFIG), self.key)
+                config = with_modelopt(config, self._optional(MODELOPT_CONFIG), self.key)
         except Exception as error:
             tensors, reason = None, f"the headers could not be read ({type(error).__name__})"
             notes.append(guessed_note(self.key, reason))
@@ -104,6 +105,14 @@ class Repository:
             return self._cached(name)
         return _in_time([partial(self._download, name)])[0]
 
+    def _optional(self, *names: str) -> Path | None:
+        """Mirrors answer 403 for a file that is not there."""
+        for name in names:
+            with contextlib.suppress(errors.LocalEntryNotFoundError, errors.HfHubHTTPError):
+                if path := self._file(name):
+                    return path
+        return None
+
     def _download(self, name: str) -> Path | None:
         cache = self.caches[0]
         writable = os.access(next(p for p in (cache, *cache.parents) if p.exists()), os.W_OK)
@@ -123,7 +132,7 @@ class Repository:
     def _tensors(self) -> list[Tensor] | None:
         if self._cached("model.safetensors"):
             files = ["model.safetensors"]
-        elif index := self._first([safetensors.INDEX, safetensors.MISTRAL_INDEX]):
+        elif index := self._optional(safetensors.INDEX, safetensors.MISTRAL_INDEX):
             files = safetensors.indexed_files(read_json(index))
         else:
             for name in ("model.safetensors", "consolidated.safetensors"):

@@ -66,7 +66,7 @@ def engine_of(
         "max-model-len": _length(subject, sizing, facts),
         "gpu-memory-utilization": sizing.share,
         "kv-cache-memory-bytes": sizing.cache_cap,
-        **subject.args,
+        **dict(sorted(subject.args.items())),
     }
     words = [
         w for name, value in flags.items() if value is not None for w in flag_words(name, value)
@@ -82,7 +82,7 @@ def engine_of(
         served_name=served,
         port=port,
         argv=("vllm", "serve", location, *words),
-        env=env,
+        env=dict(sorted(env.items())),
         memory=sizing.memory,
         utilization=(sizing.share or facts.release.default_share) if checked else None,
         key=subject.key,

@@ -28,8 +28,10 @@ class Placement:
         return sum(span.nodes for span in self.spans if span.used)
 
     def splits(self, tensor: int) -> bool:
-        """Whether some tensor group lies on more than one node."""
-        return any(span.used % tensor for span in self.spans)
+        """Whether a tensor group may lie on more than one node, whichever nodes Ray picks."""
+        if self.nodes_used == 1 or self.strategy in ("strict", "fill"):
+            return False
+        return any(pool.gpus % tensor for pool in self.eligible)
 
 
 def _filled(pools: Sequence[PoolFacts], takes: Sequence[int], gpus: int) -> tuple[Span, ...]:

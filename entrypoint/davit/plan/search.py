@@ -75,8 +75,8 @@ def shapes(problem: Problem) -> list[tuple[int, int]]:
     found = [(t, first) for t in within]
     if problem.pipeline is None:
         most = min(MOST_STAGES, len(model.shape.layers) if model.shape else MOST_STAGES)
-        # Sizes that divide a node keep every tensor group on one node.
-        for t in sorted(within, key=lambda t: (node % t > 0, -t)):
+        # Sizes that divide every node keep every tensor group on one node.
+        for t in sorted(within, key=lambda t: (any(p.gpus % t for p in problem.pools), -t)):
             found += [(t, p) for p in range(2, min(most, gpus // t) + 1)]
     found += [(t, first) for t in tensors if t not in within]
     return [(t, p) for t, p in found if t * p <= gpus]

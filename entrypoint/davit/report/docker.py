@@ -54,12 +54,6 @@ def _holds_secret(plan: Plan, data: dict[str, Any], content: dict[str, Any]) -> 
     )
 
 
-def _as_yaml(data: dict[str, Any]) -> str:
-    """JSON, but with YAML's escape for characters that JSON writes as surrogate pairs."""
-    text = json.dumps(data, ensure_ascii=False, separators=(", ", ": "))
-    return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", text)
-
-
 def _image(values: Values) -> str:
     image = values.image
     suffix = f"@{image.digest}" if image.digest else f":{image.tag or __version__}"
@@ -97,7 +91,7 @@ def commands(plan: Plan, values: Values, content: dict[str, Any]) -> dict[str, A
     options = [
         *_options(plan, values),
         [word for name in dict.fromkeys(passed) for word in ("--env", name)],
-        ["--env", "DAVIT_VALUES" if withheld else f"DAVIT_VALUES={_as_yaml(data)}"],
+        ["--env", "DAVIT_VALUES" if withheld else f"DAVIT_VALUES={json.dumps(data)}"],
     ]
     lines = [" ".join(map(shell_word, option)) for option in options]
     serve = f"{shell_word(hide(_image(values)))} serve"

@@ -32,6 +32,7 @@ _MARKS = (
 _INT = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30}|0x[0-9a-fA-F]{1,20}|0o[0-7]{1,20})")
 _FLOAT = re.compile(r"[-+]?(\d{1,30}\.\d{0,30}|\.\d{1,30}|\d{1,30}(?=[eE]))([eE][-+]?\d\d?)?", re.A)
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+_JSON_ESCAPE = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.I)
 _CORE_TAG = "tag:yaml.org,2002:"
 _CORE_KINDS = ("str", "int", "float", "bool", "null", "map", "seq", "merge")
 
@@ -62,11 +63,19 @@ def read_text(text: str, name: str) -> Document:
         line = text.count("\n", 0, odd.start()) + 1
         message = f"holds the control character U+{ord(odd[0]):04X}"
         raise Refusal(Fault(f"{name} line {line}", message, "save the file as UTF-8 text"))
+    if text.lstrip().startswith("{"):  # JSON writes an emoji as two escapes, and YAML as one
+        text = _JSON_ESCAPE.sub(_as_yaml_escape, text)
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         return _Builder(name, yaml.parse(text, loader)).document()
     except yaml.MarkedYAMLError as error:
         raise Refusal(_syntax_fault(error, text, name)) from None
+
+
+def _as_yaml_escape(found: re.Match[str]) -> str:
+    if not found[1]:
+        return found[0]
+    return f"\\U{ord(bytes.fromhex(found[1] + found[2]).decode('utf-16-be')):08x}"
 
 
 def _check_size(size: int, name: str) -> None:
@@ -102,6 +111,10 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, name: str) -> Fault:
         message, fix = _TOO_DEEP, "flatten it"
     if re.match(r" *[\t\xa0]", line):
         fix = "indent with plain spaces, not tabs"
+    elif "\xa0" in "".join(text.splitlines()[max(0, number - 1) : number + 1]):
+        fix = "replace the no-break space (U+00A0) here or on the line above with a plain one"
+    elif line.startswith("```"):
+        fix = "remove Markdown's ``` lines"
     return Fault(f"{name} line {number + 1}", message, fix)
 
 

@@ -53,7 +53,7 @@ def _length(value: object) -> int | None:
 def _word(text: str) -> str:
     """Text that goes on a command line by itself."""
     text = text.strip()
-    if not text or text.startswith("-") or not text.isprintable():
+    if not text or text.startswith("-") or re.search(r"[\0-\x1f\x7f-\x9f\u2028\u2029]", text):
         raise ValueError("must be one line of text that is not empty and does not start with -")
     return text
 
