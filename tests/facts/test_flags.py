@@ -83,6 +83,10 @@ def test_the_order_of_keys_does_not_change_the_command():
     assert one == planned("additional-config: {b: 2, a: 1}, seed: 1")
 
 
+def test_json_in_set_is_not_mistaken_for_a_list():
+    assert "read as a list" in refusal_for("qwen3-8b", pool(), 'vllm.args.pooler-config={"a":1}')
+
+
 def test_an_unknown_flag_is_left_to_vllm():
     assert "no flag --swap-space" in planned("swap-space: 4").warnings[0]
     older = planned("swap-space: 4", release="0.11.1")

@@ -50,6 +50,15 @@ def test_sizes_come_from_the_headers_as_vllm_would_load_them(tmp_path):
     assert (one.weights_bytes, two.weights_bytes) == (SPLIT + WHOLE, SPLIT // 2 + WHOLE)
 
 
+def test_every_expert_in_a_header_counts(tmp_path):
+    experts = {f"model.layers.0.mlp.experts.{n}.w1.weight": ("BF16", [8, 64]) for n in range(4)}
+    folder = with_tensors(
+        tmp_path, TINY | {"model_type": "mixtral", "num_local_experts": 4}, TENSORS | experts
+    )
+    one, two = (plan_for(folder, pool(gpus=2), sizes(1, 1, n)).memory for n in (1, 2))
+    assert (one.weights_bytes, two.weights_bytes) == (SPLIT + WHOLE + 4096, SPLIT + WHOLE + 2048)
+
+
 def test_a_tied_head_and_mistrals_second_copy_count_once(tmp_path):
     with_tensors(tmp_path, TINY, name="consolidated.safetensors")
     folder = with_tensors(tmp_path, TINY | {"tie_word_embeddings": True})

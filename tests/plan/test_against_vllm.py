@@ -14,6 +14,7 @@ import pytest
 from davit.errors import Refusal
 from davit.facts.families import KNOWN
 from davit.facts.model import describe_model
+from davit.facts.release import PINNED, Release
 from davit.facts.safetensors import Tensor
 from davit.facts.source import ModelFiles
 from tests.facts.test_flags import SPELLINGS, planned
@@ -90,7 +91,10 @@ def test_weights_from_the_config_and_from_headers_equal_transformers_count(answe
     config, shapes = answers["models"][family]
     config.pop("quantization_config", None)
     tensors = [Tensor(name, "BF16", tuple(s), 2 * math.prod(s)) for name, s in shapes.items()]
-    counted, read = (describe_model(ModelFiles("", config, t), {}).weights for t in (None, tensors))
+    counted, read = (
+        describe_model(ModelFiles("", config, t), {}, Release.named(PINNED)).weights
+        for t in (None, tensors)
+    )
     total = sum(tensor.size for tensor in tensors)
     assert read.total == total
     assert counted.total == pytest.approx(total, rel=0.015)

@@ -178,7 +178,10 @@ def test_a_longer_context_is_allowed_where_vllm_allows_it():
     long = (pool(), "model.maxModelLen=131072")
     scaling = "{rope_type: yarn, factor: 4.0, original_max_position_embeddings: 32768}"
     stretched = f"vllm: {{args: {{hf-overrides: {{rope_scaling: {scaling}}}}}}}"
-    assert plan_for("qwen3-8b", *long, text=stretched).memory.max_model_len == 131072
+    assert plan_for("qwen3-8b", *long, text=stretched, release="0.29.0")
+    assert "max_position_embeddings" in refusal_for("qwen3-8b", *long, text=stretched)
+    longer = "vllm.args.hf-overrides.max_position_embeddings=131072"
+    assert plan_for("qwen3-8b", *long, longer, text=stretched).memory.max_model_len == 131072
     assert plan_for("qwen3-8b", *long, "vllm.env.VLLM_ALLOW_LONG_MAX_MODEL_LEN=1")
 
 

@@ -96,7 +96,7 @@ def gather(
         with _collecting(faults):
             seen = variables | engine.vllm.env
             files = read_model(engine.model, arguments.values, seen, key)
-            model = describe_model(files, arguments.values, key)
+            model = describe_model(files, arguments.values, release, key)
             own = {name: text for name, text in seen.items() if name.startswith("VLLM_")}
             engines[key] = EngineFacts(model, arguments, own)
     if faults:

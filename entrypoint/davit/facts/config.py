@@ -95,10 +95,10 @@ def _is_count(value: Any) -> bool:
 def language_config(raw: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     """The language model's part, with --hf-overrides applied and its family's defaults."""
     raw = dict(raw) | {
-        key: raw[key] | value
+        key: raw[key] | Config(value).fields
         if isinstance(value, dict) and isinstance(raw.get(key), dict) and key in _NESTED
         else value
-        for key, value in overrides.items()
+        for key, value in Config(overrides).fields.items()
     }
     config = outer = Config(raw)
     for _ in range(2):
@@ -131,7 +131,7 @@ def rope_type(rope: Config) -> str:
     return rope.text("rope_type") or rope.text("type")
 
 
-def own_length(config: Config) -> tuple[int | None, int | None]:
+def own_length(config: Config, scales_yarn: bool) -> tuple[int | None, int | None]:
     """The length that vLLM takes by default, and the longest that it may accept."""
     given = [config.number(key) for key in _LENGTHS if config.number(key)]
     base = config.number("model_max_length") or min(given, default=0)
@@ -143,9 +143,8 @@ def own_length(config: Config) -> tuple[int | None, int | None]:
         if kind in ("longrope", "su"):
             default = config.number("original_max_position_embeddings", base)
         elif "yarn" in kind:
-            # Older releases multiply the original length; the pinned one takes the config's.
             original = rope.number("original_max_position_embeddings", base)
-            longest = max(base, math.floor(original * factor))
+            default = longest = math.floor(original * factor) if scales_yarn else base
         elif kind != "llama3":
             default = longest = math.floor(base * factor)
-    return default, longest
+    return max(1, default), max(1, longest)

@@ -14,6 +14,7 @@ from typing import Any
 from davit.errors import Fault
 from davit.facts.release import Release
 from davit.values import scalars
+from davit.values.reader import dotted
 
 _LAYOUT = "Davit works it out from parallelism.data and pools"
 OWNED = {
@@ -80,7 +81,7 @@ def read_arguments(args: Mapping[str, Any], release: Release, key: str) -> Argum
     result = Arguments()
     spelt: dict[tuple[str, ...], str] = {}
     for spelling, given in args.items():
-        where = f"{key}vllm.args.{re.split('[= ]', spelling)[0]}"
+        where = key + dotted(("vllm", "args", re.split("[= ]", spelling)[0]))
         try:
             name, inner, value = _resolve(spelling, given, release)
             if name in OWNED:
@@ -134,6 +135,8 @@ def _resolve(spelling: str, value: Any, release: Release) -> tuple[str, list[str
         raise ValueError(f"--{name} takes a value, not a switch", "give it one, or quote the word")
     if isinstance(value, str):
         value = _parsed(value, bool(inner) or kind is None)
+    if isinstance(value, list) and any(re.match(r'"\w+" ?:', _word(item)) for item in value):
+        raise ValueError("is JSON that --set read as a list", f"write {name}.KEY=VALUE, or a file")
     if kind in ("list", "repeat") and isinstance(value, list):
         for word in map(_word, value):
             if word.startswith("-") and not word[1:].isdecimal():

@@ -153,10 +153,10 @@ class Repository:
             )
         except errors.EntryNotFoundError:
             return None
-        return [
-            Tensor(name, info.dtype, tuple(info.shape), info.data_offsets[1] - info.data_offsets[0])
+        return safetensors.stacked(
+            (name, info.dtype, info.shape, info.data_offsets)
             for name, info in header.tensors.items()
-        ]
+        )
 
     def _absent(self) -> Fault:
         if self.offline:

@@ -10,6 +10,7 @@ from davit.errors import Fault, Refusal
 from davit.facts.config import Config, language_config
 from davit.facts.estimate import estimated_parts
 from davit.facts.quantization import Quantization, requested_quantization, stored_quantization
+from davit.facts.release import Release
 from davit.facts.shape import Shape, shape_of
 from davit.facts.source import ModelFiles
 from davit.facts.weights import Weights, stored_parts, weights_of
@@ -82,7 +83,9 @@ def _check_arguments(args: Mapping[str, Any], key: str) -> None:
         raise Refusal(*faults)
 
 
-def describe_model(files: ModelFiles, args: Mapping[str, Any], key: str = "") -> ModelFacts:
+def describe_model(
+    files: ModelFiles, args: Mapping[str, Any], release: Release, key: str = ""
+) -> ModelFacts:
     _check_arguments(args, key)
     unknown = "Davit cannot estimate its memory, and leaves the checks to vLLM"
     if files.config is None:
@@ -91,9 +94,10 @@ def describe_model(files: ModelFiles, args: Mapping[str, Any], key: str = "") ->
     config = language_config(files.config, args.get("hf-overrides", {}))
     if args.get("disable-sliding-window") and (window := config.number("sliding_window")):
         config.fields |= {"sliding_window": None, "max_seq_len": window}
-    shape = shape_of(config)
+    shape = shape_of(config, release)
     architectures = Config(files.config).items("architectures")
     name = str(next(iter(architectures), config.family or "unnamed"))[:80]
+    name = name if name.isprintable() else repr(name)
     stored = stored_quantization(config)
     method = args.get("quantization")
     online = requested_quantization(str(method)) if method and not stored else None

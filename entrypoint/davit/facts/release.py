@@ -98,6 +98,11 @@ class Release:
         return self.number >= (0, 29)
 
     @property
+    def scales_length_by_yarn(self) -> bool:
+        """Later releases take max_position_embeddings to be stretched already."""
+        return self.number < (0, 30)
+
+    @property
     def sizes_after_warmup(self) -> bool:
         """The extensible cache: the share is only a cap, and the default is the whole card."""
         return self.number >= (0, 34)

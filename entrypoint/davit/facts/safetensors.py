@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,18 +33,25 @@ def read_header(path: Path) -> list[Tensor]:
             raise ValueError(f"{path.name} is not a safetensors file (a Git LFS pointer?)")
         raw = file.read(length)
     try:
-        return [
-            _tensor(name, entry)
-            for name, entry in json.loads(raw).items()
-            if name != "__metadata__"
-        ]
+        entries = json.loads(raw)
+        entries.pop("__metadata__", None)
+        return stacked((n, e["dtype"], e["shape"], e["data_offsets"]) for n, e in entries.items())
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise ValueError(f"{path.name} has a damaged header") from None
 
 
-def _tensor(name: str, entry: Any) -> Tensor:
-    start, end = entry["data_offsets"]
-    return Tensor(name, str(entry["dtype"]), tuple(map(int, entry["shape"])), int(end - start))
+def stacked(entries: Iterable[tuple[str, str, Sequence[int], Sequence[int]]]) -> list[Tensor]:
+    """Joins a layer's like experts into one tensor: a large model has 100,000 of them."""
+    counts: dict[tuple[str, str, str, int], list[Any]] = {}
+    for name, dtype, shape, (start, end) in entries:
+        layer, _, rest = name.partition(".experts.")
+        number, _, matrix = rest.partition(".")
+        key = (layer, matrix if number.isdigit() else rest, dtype, end - start)
+        counts.setdefault(key, [name, shape, 0])[2] += 1
+    return [
+        Tensor(name, str(dtype), (count,) * (count > 1) + tuple(map(int, shape)), int(size * count))
+        for (_, _, dtype, size), (name, shape, count) in counts.items()
+    ]
 
 
 def indexed_files(index: Any) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from davit.facts.config import Config, own_length, rope_type
 from davit.facts.families import KNOWN, LEARNED_POSITIONS
+from davit.facts.release import Release
 
 MAX_LAYERS = 2048
 
@@ -52,7 +53,7 @@ class Shape:
     """For each latent layer: the unquantized copy of its up-projection that decoding uses."""
 
 
-def shape_of(config: Config) -> Shape | None:
+def shape_of(config: Config, release: Release) -> Shape | None:
     hidden, heads = config.number("hidden_size"), config.number("num_attention_heads")
     count = config.number("num_hidden_layers")
     if not (hidden and heads and 0 < count <= MAX_LAYERS):
@@ -67,7 +68,7 @@ def shape_of(config: Config) -> Shape | None:
     dense = config.flag("enable_moe_block") or not all(
         experts and has_experts(config, index) for index in range(count)
     )
-    default, longest = own_length(config)
+    default, longest = own_length(config, release.scales_length_by_yarn)
     return Shape(
         family=config.family,
         known=config.family in KNOWN and config.number("vocab_size") > 0,

@@ -110,12 +110,7 @@ def stored_parts(tensors: Iterable[Tensor], shape: Shape | None, tied: bool) -> 
         layer = _LAYER.search(tensor.name)
         role: Role = "split"
         place: Place
-        if layer and "experts." in layer[2] and "shared" not in layer[2]:
-            # Nearly every tensor of a large model, so it takes the short way.
-            place, role = int(layer[1]), "expert"
-            if tensor.name.startswith(("mtp.", "talker.")):
-                continue
-        elif _UNUSED.search(tensor.name):
+        if _UNUSED.search(tensor.name):
             continue
         elif _TOWER.search(tensor.name):
             place = "tower"
@@ -134,7 +129,12 @@ def stored_parts(tensors: Iterable[Tensor], shape: Shape | None, tied: bool) -> 
         ):
             continue
         if tensor.dtype in _FLOATS and "scale" not in tensor.name:
-            linear = isinstance(place, int) and role != "whole" and len(tensor.shape) > 1
+            linear = (
+                isinstance(place, int)
+                and role != "whole"
+                and len(tensor.shape) > 1
+                and "bias" not in tensor.name
+            )
             yield Part(place, role, tensor.elements, 0, linear)
         else:
             yield Part(place, role, 0, tensor.size)

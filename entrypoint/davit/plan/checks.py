@@ -51,6 +51,10 @@ def value_faults(values: Values, problem: Problem) -> Iterator[Fault]:
         if subject.args.get("dtype") == "bfloat16" and problem.pools[0].card.name == "T4":
             message = "the T4 has no bfloat16"
             yield Fault(f"{subject.key}vllm.args.dtype", message, "write float16, or remove it")
+        capped = subject.caps.kv_cache or subject.caps.limit or values.colocated
+        if capped and subject.args.get("enable-extensible-kv-cache"):
+            key = f"{subject.key}vllm.args.enable-extensible-kv-cache"
+            yield Fault(key, "cannot be combined with a byte cap", "remove it")
     if problem.strategy not in (None, *STRATEGIES):
         message = f"must be one of {', '.join(STRATEGIES)}"
         yield Fault(f"vllm.env.{PACK_STRATEGY}", message, "remove it, and Davit chooses")
@@ -67,5 +71,5 @@ def length_faults(given: Problem, cut: Problem) -> Iterator[Fault]:
             yield Fault(
                 f"{subject.key}model.maxModelLen",
                 f"{subject.length:,} is more than the model's own {shorter.length:,} tokens "
-                "(to stretch the model, give its RoPE scaling in vllm.args.hf-overrides)",
+                "(to stretch it, give RoPE scaling and max_position_embeddings in hf-overrides)",
             )

@@ -74,7 +74,9 @@ def _options(plan: Plan, values: Values) -> list[list[str]]:
     else:
         ports = [*(engine.port for engine in plan.engines), values.status_port]
         options.append([word for port in ports for word in ("--publish", f"{port}:{port}")])
-    for folder in dict.fromkeys(e.model for e in plan.engines if e.model.startswith("/")):
+    # The files of a snapshot in the Hub's cache are links to blobs two levels up.
+    models = (re.sub(r"/snapshots/\w+$", "", engine.model) for engine in plan.engines)
+    for folder in dict.fromkeys(model for model in models if model.startswith("/")):
         fields = [f"source={folder}", f"target={folder}"]
         if re.search('[,"]', folder):  # Docker reads the option as a line of CSV
             fields = ['"' + field.replace('"', '""') + '"' for field in fields]

@@ -69,7 +69,7 @@ def _scalar(text: str) -> Any:
     words = {"true": True, "false": False, "null": None}
     if text.lower() in words:
         return words[text.lower()]
-    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text
+    return int(text) if re.fullmatch(r"0|[-+]?[1-9][0-9]{0,17}", text) else text
 
 
 def _with(data: Any, path: KeyPath, value: Any) -> Any:
