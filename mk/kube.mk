@@ -3,9 +3,10 @@
 KUBERAY := github.com/ray-project/kuberay/ray-operator@v1.7.0
 CONDA = $(call need,micromamba) micromamba create -qy -p $(@D) --override-channels -c conda-forge
 need = command -v $(1) >/dev/null || { echo "$(1) is needed to make $@" >&2; exit 1; };
-TEST_VLLM = $(shell sed -n 's/^ARG VLLM_VERSION=//p' Dockerfile)
+TEST_VLLM := $(shell sed -n 's/^ARG VLLM_VERSION=//p' Dockerfile)
 # The Python of that release's official image.
 TEST_PYTHON := 3.14
+TEST_BASE := .tools/podman/.base-$(TEST_VLLM)-$(TEST_PYTHON)
 
 .PHONY: test-cluster test-image cluster-packages chart-defaults
 
@@ -20,7 +21,7 @@ test-cluster: setup test-image .tools/kube/.done .tools/dns/.done .tools/kuberay
   .tools/operator/ray-operator
 	tests/cluster/box $(BIN)/pytest -m cluster tests/cluster -xvs --durations=0 $(CLUSTER_ARGS)
 
-test-image: .tools/podman/.base
+test-image: $(TEST_BASE)
 	tests/cluster/podman build --format docker --layers --pull=never --network host \
 	  $(if $(SSL_CERT_FILE),--secret id=ca$(COMMA)src=$(SSL_CERT_FILE)) \
 	  --build-arg BASE_IMAGE=localhost/vllm-base:test -t localhost/davit:test .
@@ -31,7 +32,7 @@ cluster-packages:
 	@dpkg -s $(DEBIAN) >/dev/null 2>&1 || \
 	  { apt-get update -qq && apt-get install -qqy --no-install-recommends $(DEBIAN); }
 
-.tools/podman/.base: | cluster-packages $(UV)
+$(TEST_BASE): | cluster-packages $(UV)
 	tests/cluster/make-base $(UV) $(TEST_VLLM) $(TEST_PYTHON)
 	touch $@
 

@@ -41,6 +41,8 @@ shutdown:
   delaySeconds: 5
   # How long running requests then have to finish.
   graceSeconds: 120
+# maxRestarts, hangSeconds and nodeTimeoutSeconds.
+recovery: {}
 
 image:
   # Build and push your own: docs/image.md. Also tag, or digest.

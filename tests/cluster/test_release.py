@@ -10,14 +10,14 @@ import yaml
 
 from tests.charts.tools import ROOT, until
 from tests.cluster.node import GPUS
-from tests.cluster.traffic import KEY, Traffic, complete
+from tests.cluster.traffic import KEY, Traffic, complete, longest_answer
 
 pytestmark = pytest.mark.cluster
 
 SPACE = "models"
 PATIENT = "--timeout=40m"
 TWO = "--set=replicas=2"
-FLAG = "--set=vllm.args.max-logprobs=3"
+FLAG = "--set=vllm.args.override-generation-config.max_new_tokens=14"
 
 
 class Release:
@@ -102,7 +102,7 @@ def test_a_bad_plan_is_refused_before_a_gpu_is_requested(plane, release):
 
 
 def test_install_ends_with_a_model_that_answers(release):
-    release.apply()
+    release.apply("--wait")
     status, body = complete(release.service)
     assert (status, "Paris" in body) == (200, True), body
     assert complete(release.service, key="wrong")[0] == 401
@@ -151,13 +151,13 @@ def test_a_second_replica_restarts_nothing_and_downloads_nothing(hub, release):
 
 def test_an_upgrade_takes_effect_and_loses_no_request(release):
     before = release.names()
-    assert complete(release.service, logprobs=4)[0] == 200
+    assert longest_answer(release.service) == 16
     with Traffic(release.service) as traffic:
         release.apply(TWO, FLAG, "--wait")
     assert traffic.lost == []
     assert traffic.answered > 10
     assert not before & release.names()
-    assert [complete(release.head(name), logprobs=4)[0] for name in ("q-0", "q-1")] == [400, 400]
+    assert [longest_answer(release.head(name)) for name in ("q-0", "q-1")] == [14, 14]
 
 
 def test_an_engine_that_cannot_start_leaves_a_replica_serving_and_rolls_back(release):
@@ -170,7 +170,7 @@ def test_an_engine_that_cannot_start_leaves_a_replica_serving_and_rolls_back(rel
         release.helm("rollback", "q")
     assert traffic.lost == []
     assert release.names("ray.io/cluster=q-1") == serving
-    assert [complete(release.head("q-0"), logprobs=n)[0] for n in (3, 4)] == [200, 400]
+    assert longest_answer(release.head("q-0")) == 14
 
 
 def test_a_deleted_worker_is_replaced_and_its_replica_returns(plane, release):

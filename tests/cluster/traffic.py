@@ -21,7 +21,14 @@ def post(connection, key=KEY, **more):
 
 def complete(host, **more):
     with closing(http.client.HTTPConnection(host, 8000, timeout=120)) as connection:
-        return post(connection, max_tokens=4, **more)
+        return post(connection, **{"max_tokens": 4, **more})
+
+
+def longest_answer(host):
+    """Up to 16 tokens."""
+    return json.loads(complete(host, max_tokens=16, ignore_eos=True)[1])["usage"][
+        "completion_tokens"
+    ]
 
 
 class Traffic:
