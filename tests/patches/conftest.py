@@ -46,7 +46,8 @@ def patched(probes, release):
 def cluster(plugin):
     """Six nodes of 8 GPUs: the fewest on which `span` has nodes for a surplus rank."""
     environ = Release(CURRENT, plugin).environ(patched=True)
-    with closing(Cluster(sys.executable, environ, subnet=71, nodes=6, gpus=8, cpus=4)) as started:
+    started = Cluster(sys.executable, environ, subnet=71, nodes=6, gpus=8, cpus=4, lean=True)
+    with closing(started):
         yield started
 
 

@@ -49,6 +49,6 @@ def in_workers():
 
         return getattr(usage_lib, "__davit_patches__", ())
 
-    ips = [node["NodeManagerAddress"] for node in ray.nodes()]
+    ips = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
     refs = {ip: patches.options(resources={f"node:{ip}": 0.001}).remote() for ip in ips}
     return {ip: ray.get(ref) for ip, ref in refs.items()}

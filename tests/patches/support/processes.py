@@ -18,6 +18,14 @@ from tests.patches.support.releases import INSIDE
 PATIENCE = 1800
 """Seconds. Only a test that fails waits this long."""
 
+RAY_SETTINGS = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_worker_register_timeout_seconds": str(PATIENCE),
+}
+
 
 def wait_until(condition, what, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
@@ -70,32 +78,45 @@ class Process:
 class Cluster:
     """Ray nodes with logical GPUs, each on a loopback address of its own."""
 
-    def __init__(self, python, environ, *, subnet, nodes, gpus, cpus):
+    def __init__(self, python, environ, *, subnet, nodes, gpus, cpus, lean=False):
+        """`lean` starts them as `davit serve` does, without Ray's costly agents and dashboard."""
         self.ips = [f"127.0.{subnet}.{number + 1}" for number in range(nodes)]
         port = free_port()
         self.address = f"{self.ips[0]}:{port}"
         self.folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Short, as sockets go into it.
         self.nodes = []
-        head = ["--head", f"--port={port}", f"--temp-dir={self.folder}", "--include-dashboard=0"]
-        environ = environ | {
-            "RAY_enable_worker_prestart": "0",
-            "RAY_memory_monitor_refresh_ms": "0",
-        }
+        ray = ["davit.launch.ray_main", "--lean"] if lean else ["ray.scripts.scripts"]
+        head = [
+            f"--port={port}",
+            f"--temp-dir={self.folder}",
+            "--include-dashboard=0",
+            "--no-monitor",
+        ]
         try:
             for ip in self.ips:
                 command = [
-                    *(python, "-m", "ray.scripts.scripts", "start", "--block"),
-                    *([f"--address={self.address}"] if self.nodes else head),
+                    *(python, "-m", *ray, "start", "--block"),
+                    *([f"--address={self.address}"] if self.nodes else ["--head", *head]),
                     *(f"--node-ip-address={ip}", f"--num-gpus={gpus}", f"--num-cpus={cpus}"),
                     *("--min-worker-port=0", "--max-worker-port=0"),
                     *("--dashboard-agent-listen-port=0", "--object-store-memory=200000000"),
                 ]
-                node = Process(command, environ | {"VLLM_HOST_IP": ip})
-                self.nodes.append(node)
-                node.wait_until(lambda n=node: "Ray runtime started" in n.output, "Ray's start")
+                self._start(command, environ | RAY_SETTINGS | {"VLLM_HOST_IP": ip})
         except BaseException:
             self.close()
             raise
+
+    def _start(self, command, environ, tries=5):
+        node = Process(command, environ)
+        self.nodes.append(node)
+        try:
+            node.wait_until(lambda: "Ray runtime started" in node.output, "Ray's start")
+        except AssertionError:
+            # Ray gives a node a fixed 30 seconds, which a busy machine can miss.
+            if tries == 1 or "timed out during startup" not in node.output:
+                raise
+            self.nodes.pop().close()
+            self._start(command, environ, tries - 1)
 
     @property
     def driver_environ(self):
