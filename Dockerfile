@@ -5,7 +5,8 @@ ARG BASE_IMAGE=docker.io/vllm/vllm-openai:v${VLLM_VERSION}
 FROM ${BASE_IMAGE}
 USER 0
 
-# The optional secret `ca` is a certificate bundle, for building behind a proxy.
+# The optional secret `ca` is a certificate bundle, for building behind a proxy. A read-only root
+# cannot take bytecode later. Some packages ship files that do not compile, which is no fault.
 ARG RAY_VERSION=2.61.0
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export SSL_CERT_FILE=/run/secrets/ca; fi \

@@ -1,9 +1,12 @@
 """When a rollout waits, and when it gives up. tests/charts runs it on a real API server."""
 
+import socket
+
 import pytest
 
 from davit.errors import Failure, Refusal
 from davit.kube.rollout import Order, Rollout
+from davit.launch.status import Status, StatusServer
 
 
 def spec(revision):
@@ -132,8 +135,24 @@ def test_ready_pods_are_not_enough():
     closed = "http://127.0.0.1:1"
     with pytest.raises(Failure, match="the Service does not answer"):
         Script(["new"], a=[NEW]).roll(urls={"main": closed})
-    with pytest.raises(Failure, match="not ready after"):
-        Script(["new"], a=[NEW]).roll(urls={"main": closed, "colocated": closed}, timeout=0.01)
+
+
+def test_colocated_engines_are_read_from_the_heads_status():
+    status, head = Status(["main", "small"]), pod("new", ready=True)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = StatusServer(listener, status)
+        server.start()
+        head["spec"]["containers"][0]["ports"][0]["containerPort"] = listener.getsockname()[1]
+        urls = dict.fromkeys(status.engines, "")
+        status.enter("main", "ready")
+        with pytest.raises(Failure, match="not ready after"):
+            Script(["old"], a=[[head]]).roll(wait=False, urls=urls, timeout=0.01)
+        status.enter("small", "failed")
+        with pytest.raises(Failure, match="engine small cannot start"):
+            Script(["old"], a=[[head]]).roll(wait=False, urls=urls)
+        status.enter("small", "ready")
+        Script(["old"], a=[[head]]).roll(wait=False, urls=urls)
+        server.shutdown()
 
 
 def test_an_order_from_another_version_is_refused():

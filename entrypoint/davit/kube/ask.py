@@ -24,6 +24,15 @@ def is_up(url: str) -> bool:
         return False
 
 
+def phases(status_url: str) -> dict[str, str]:
+    """Each engine's phase on a head; empty while it does not answer."""
+    try:
+        with _DIRECT.open(f"{status_url}/status", timeout=5) as response:
+            return {name: state["phase"] for name, state in json.load(response)["engines"].items()}
+    except (OSError, HTTPException, ValueError):
+        return {}
+
+
 def ask(url: str, api_key: str | None) -> str:
     """Has the engine compute something, and says what came back. Raises Failure."""
     models = _call(f"{url}/v1/models", api_key)

@@ -70,12 +70,13 @@ class Replica:
         return any(_is_head(pod) and _condition(pod, "Ready", "True") for pod in self._staying)
 
     @property
-    def status_url(self) -> str:
-        """Of a serving replica's head."""
-        head = next(filter(_is_head, self._staying))
+    def status_url(self) -> str | None:
+        """Of the up-to-date head, once it has an address."""
+        head = next(filter(_is_head, self._current), None)
+        if head is None or not (address := head["status"].get("podIP")):
+            return None
         ports = head["spec"]["containers"][0]["ports"]
         port = next(port["containerPort"] for port in ports if port["name"] == "metrics")
-        address = head["status"]["podIP"]
         return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
     def exits(self) -> Iterator[Exit]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from davit.errors import Failure, Fault, Refusal
-from davit.kube.ask import is_up
+from davit.kube.ask import is_up, phases
 from davit.kube.replica import Replica, spec_revision
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Rollout:
             # At every turn: the operator may have made a pod from the spec it had cached.
             for pod in replica.stale_pods:
                 self._api.delete_pod(pod)
-            if not replica.outdated and replica.serving and self._engines_ready(replica):
+            if self._engines_ready(replica) and replica.serving and not replica.outdated:
                 self._say(f"{name}: ready")
                 return
             for end in replica.exits():
@@ -117,9 +117,15 @@ class Rollout:
             time.sleep(self._poll)
 
     def _engines_ready(self, replica: Replica) -> bool:
-        """The pod's readiness covers only the main engine."""
-        others = [engine for engine in self._order.urls if engine != "main"]
-        return all(is_up(f"{replica.status_url}/readyz/{engine}") for engine in others)
+        """The pod speaks for a lone engine. With more, it stays up when one has given up."""
+        if len(self._order.urls) <= 1:
+            return True
+        found = phases(url) if (url := replica.status_url) else {}
+        if failed := [engine for engine, phase in found.items() if phase == "failed"]:
+            head = f"ray.io/cluster={replica.name},ray.io/node-type=head"
+            fix = f"the cause is in: kubectl logs -n {self._order.namespace} -l {head} --tail=-1"
+            raise Failure(Fault(replica.name, f"engine {', '.join(failed)} cannot start", fix))
+        return all(found.get(engine) == "ready" for engine in self._order.urls)
 
     def _await_service(self) -> None:
         deadline = time.monotonic() + self._patience
