@@ -149,8 +149,4 @@ def speed() -> str:
 
 
 def run() -> str:
-    return f"## Planner\n\n{speed()}\n\n{accuracy()}\n"
-
-
-if __name__ == "__main__":
-    print(run())
+    return f"{speed()}\n\n{accuracy()}"

@@ -69,6 +69,9 @@ qwen3-next-80b:
    linear_num_key_heads: 16, linear_num_value_heads: 32, linear_key_head_dim: 128,
    linear_value_head_dim: 128, num_experts: 512, num_experts_per_tok: 10, moe_intermediate_size: 512,
    shared_expert_intermediate_size: 512, vocab_size: 151936, max_position_embeddings: 262144}
+qwen2.5-14b:
+  {model_type: qwen2, hidden_size: 5120, intermediate_size: 13824, num_hidden_layers: 48,
+   num_attention_heads: 40, num_key_value_heads: 8, vocab_size: 152064, max_position_embeddings: 131072}
 qwen1.5-moe:
   {model_type: qwen2_moe, hidden_size: 2048, num_hidden_layers: 24, num_attention_heads: 16,
    num_experts: 60, num_experts_per_tok: 4, moe_intermediate_size: 1408,

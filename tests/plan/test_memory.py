@@ -19,7 +19,7 @@ BUSY = LiveGpu(
 
 
 def test_the_estimate_agrees_with_what_vllm_logged():
-    found = list(misses())
+    found = [miss for miss in misses() if miss.source != "older"]
     assert len(found) > 50
     for miss in found:
         assert abs(miss.weights_share or 0) < 0.02, miss

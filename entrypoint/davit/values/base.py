@@ -22,6 +22,14 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """Makes an absent section from its defaults, without building a validator for it."""
+        for field in cls.model_fields.values():
+            factory = field.default_factory
+            if isinstance(factory, type) and issubclass(factory, Section):
+                field.default_factory = factory.model_construct
+
     @model_validator(mode="before")
     @classmethod
     def _null_means_default(cls, data: Any) -> Any:

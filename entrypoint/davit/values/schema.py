@@ -97,12 +97,12 @@ Name = Annotated[str, AfterValidator(_name)]
 
 class Model(Section):
     name: Word = Field(description="Hub id, such as `Qwen/Qwen3-8B`, or a folder.")
-    revision: Word | None = Field(None, description="Branch, tag or commit on the Hub.")
+    revision: Word | None = Field(default=None, description="Branch, tag or commit on the Hub.")
     served_name: Word | None = Field(
-        None, description="The name that clients ask for. Default: `model.name`."
+        default=None, description="The name that clients ask for. Default: `model.name`."
     )
     max_model_len: Length = Field(
-        None,
+        default=None,
         description="Longest request, in tokens. Default: the model's own, or what the cache "
         "holds if that is less.",
     )
@@ -110,16 +110,16 @@ class Model(Section):
 
 class Pool(PoolScheduling):
     gpu: Word | None = Field(
-        None,
+        default=None,
         description="The card, such as `H100-80GB`; also as `nvidia-smi` or the node label "
         "spells it, in any case.",
     )
     gpu_memory: Bytes | None = Field(
-        None, description="Memory of a card outside the catalogue, or of a MIG slice."
+        default=None, description="Memory of a card outside the catalogue, or of a MIG slice."
     )
-    nodes: Annotated[Count, Field(le=MAX_NODES)] = Field(1, description="Number of nodes.")
+    nodes: Annotated[Count, Field(le=MAX_NODES)] = Field(default=1, description="Number of nodes.")
     gpus_per_node: Annotated[Count, Field(le=MAX_GPUS_PER_NODE)] = Field(
-        1, description="GPUs on each node."
+        default=1, description="GPUs on each node."
     )
 
     @model_validator(mode="after")
@@ -131,27 +131,30 @@ class Pool(PoolScheduling):
 
 class Parallelism(Section):
     tensor: Size = Field(
-        "auto",
+        default="auto",
         description="GPUs that share each layer. `auto`: the fewest that fit within a node; "
         "failing that, a whole node.",
     )
     pipeline: Size = Field(
-        "auto", description="Stages that share the layers. `auto`: the fewest that fit."
+        default="auto", description="Stages that share the layers. `auto`: the fewest that fit."
     )
     data: Size = Field(
-        "auto", description="Copies behind one port. `auto`: as many as the pools hold."
+        default="auto", description="Copies behind one port. `auto`: as many as the pools hold."
     )
     expert: Bool = Field(
-        False, description="Give each GPU whole experts, not a slice of every expert."
+        default=False, description="Give each GPU whole experts, not a slice of every expert."
     )
 
 
 class MemoryCaps(Section):
-    utilization: Share | None = Field(None, description="Share of each card, such as 0.9.")
+    utilization: Share | None = Field(default=None, description="Share of each card, such as 0.9.")
     limit: Bytes | None = Field(
-        None, description="All that this engine may use on each GPU. Not with `utilization`."
+        default=None,
+        description="All that this engine may use on each GPU. Not with `utilization`.",
     )
-    kv_cache: Bytes | None = Field(None, description="Exact size of the KV cache on each GPU.")
+    kv_cache: Bytes | None = Field(
+        default=None, description="Exact size of the KV cache on each GPU."
+    )
 
     @model_validator(mode="after")
     def _one_budget(self) -> MemoryCaps:
@@ -177,13 +180,11 @@ class Vllm(Section):
 class Colocated(Section):
     model: Model = Field(description="What this engine serves.")
     memory: MemoryCaps = Field(
-        default_factory=MemoryCaps.model_construct,
+        default_factory=MemoryCaps,
         description="This engine's part of each card. Default: an equal part of what is left.",
     )
-    vllm: Vllm = Field(
-        default_factory=Vllm.model_construct, description="This engine's flags and variables."
-    )
-    port: Port | None = Field(None, description="Default: the next free one after `port`.")
+    vllm: Vllm = Field(default_factory=Vllm, description="This engine's flags and variables.")
+    port: Port | None = Field(default=None, description="Default: the next free one after `port`.")
 
 
 class EngineValues(Section):
@@ -194,18 +195,18 @@ class EngineValues(Section):
         "needs a pool.",
     )
     parallelism: Parallelism = Field(
-        default_factory=Parallelism.model_construct,
+        default_factory=Parallelism,
         description="How the model is spread over the GPUs.",
     )
     memory: MemoryCaps = Field(
-        default_factory=MemoryCaps.model_construct,
+        default_factory=MemoryCaps,
         description="Caps on each GPU. With none, vLLM sizes its cache itself.",
     )
     replicas: Count = Field(
-        1, description="Independent copies, each on its own set of the pools' nodes."
+        default=1, description="Independent copies, each on its own set of the pools' nodes."
     )
-    port: Port = Field(8000, description="Port of the OpenAI-compatible API.")
-    vllm: Vllm = Field(default_factory=Vllm.model_construct, description="What goes to vLLM as is.")
+    port: Port = Field(default=8000, description="Port of the OpenAI-compatible API.")
+    vllm: Vllm = Field(default_factory=Vllm, description="What goes to vLLM as is.")
     colocated: Annotated[dict[Name, Colocated], DropNulls] = Field(
         default_factory=dict, description="More engines on the same GPUs of one node, by name."
     )
