@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -100,6 +101,7 @@ def plan(
     ] = "text",
 ) -> None:
     """Explain the layout, memory and flags, or refuse. Needs no GPU, vLLM or cluster."""
+    gc.disable()  # the process is short-lived, and collecting would only slow it
     from davit.facts import gather
     from davit.plan import make_plan
     from davit.report import render
@@ -107,6 +109,7 @@ def plan(
     values = _values(files, sets)
     facts = gather(values, os.environ, vllm_version=vllm_version)
     print(render(make_plan(values, facts), values, output))
+    gc.freeze()
 
 
 @app.command()

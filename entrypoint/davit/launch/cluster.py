@@ -93,6 +93,7 @@ class Cluster:
             self._wait_for_more(len(ready))
             self.node.pause()
         self.node.console.say(f"Joined: {self._tally(ready)}")
+        self.roster.forget_complaints()
         self._serving, self._has_formed = ready, True
 
     def _is_enough(self, ready: dict[str, Member]) -> bool:

@@ -236,7 +236,10 @@ _DECORATION = re.compile(
     r"|(?:ERROR|CRITICAL|WARNING) [\d-]+ [\d:]+ \[[^\]]+\] ?"
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)(\([\w.]+\))?: \S|Value error, ")
-_CONSEQUENCE = re.compile(r"root cause|EngineDeadError|RayTaskError|validation errors? for")
+_CONSEQUENCE = re.compile(
+    r"root cause|EngineDeadError|RayTaskError|validation errors? for"
+    r"|RuntimeError: (cancelled|Executor failed)|Connection (closed|reset) by peer"
+)
 _CHATTER = re.compile(r"\b(INFO|DEBUG|WARNING)\b[ :]")
 
 

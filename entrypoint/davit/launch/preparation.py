@@ -25,7 +25,8 @@ class Preparation:
         self._answer = node.folder / "answer.json"
         engines = node.plan.engines if node.is_head else ()
         question = json.dumps({engine.key: engine.argv for engine in engines})
-        digest = hashlib.sha256(question.encode()).hexdigest()[:16]
+        anywhere = question.replace(node.address.ip, "")  # a new pod has a new address
+        digest = hashlib.sha256(anywhere.encode()).hexdigest()[:16]
         self._verdict = node.cache / f"accepted-{digest}" if node.cache else None
         self._checks: Child | None = None
         self._downloads: dict[Child, Engine] = {}

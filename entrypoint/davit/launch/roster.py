@@ -51,6 +51,10 @@ class Roster:
         with self._lock:
             return [f"{who}: {why}" for who, why in self._complaints.items()][-MOST_COMPLAINTS:]
 
+    def forget_complaints(self) -> None:
+        with self._lock:
+            self._complaints.clear()
+
     def on_join(self, offered: str, body: bytes) -> Answer:
         with self._lock:
             if not hmac.compare_digest(offered.encode(), self._credential.encode()):

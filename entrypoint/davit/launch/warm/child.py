@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import gc
+import importlib
 import os
 import runpy
 import sys
@@ -45,7 +47,15 @@ def adopt_files(received: list[int], numbers: list[int]) -> None:
         os.close(fd)
 
 
+def set_title(words: list[str]) -> None:
+    """What `ps` shows. The library comes with vLLM."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module("setproctitle").setproctitle(" ".join(words))
+
+
 def run(request: Request, python: Path) -> None:
+    # First: the library finds its way to the title through the variables that a process began with.
+    set_title(["python", *request.program])
     os.chdir(request.folder)
     os.environ.clear()
     os.environ.update(request.environ)
