@@ -153,7 +153,7 @@ class Supervisor:
         delay = 0
         if loss.reason != "node-left":
             if self._restarts >= most:
-                message = f"the engine failed again after {self._restarts} restarts in a row"
+                message = f"is {most}, and the engine has failed once more than that in a row"
                 raise Failure(Fault("recovery.maxRestarts", message), loss.fault)
             delay, self._restarts = backoff(self._restarts), self._restarts + 1
         node.status.count_restart(self.engine.name, loss.reason)

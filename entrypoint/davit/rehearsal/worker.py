@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from typing import Any
 
 import torch
@@ -34,6 +35,10 @@ class RehearsalWorker(CPUWorker):
         # Silences advice on tuning vLLM's CPU build, which does not apply.
         init_logger(CPUWorker.__module__).setLevel("ERROR")
         super().init_device()
+        # Early stages hold a sampled token back for one step a stage, a cadence that only the
+        # asynchronous scheduler keeps. Under this one they would decode from a stale token.
+        if (stages := self.model_runner.pp_handler) and stages.queue:
+            stages.queue = deque([None])
         pipeline, tensor = divmod(self.rank, self.parallel_config.tensor_parallel_size)
         logger.info(
             "Simulated GPU on %s runs data %d, pipeline %d, tensor %d as process %d",
