@@ -31,6 +31,11 @@ def _restart_head(replica: Replica) -> None:
     replica.start_head()
 
 
+def _kill_warm_parent(replica: Replica) -> None:
+    children = psutil.Process(replica.joiner.process.pid).children()
+    next(each for each in children if "davit.launch.warm.parent" in each.cmdline()).kill()
+
+
 def _kill_node(replica: Replica) -> None:
     replica.joiner.kill_family()
 
@@ -50,6 +55,7 @@ FAULTS = {
     "stopped worker": Fault("TP 3", lambda replica: _far_worker(replica).suspend(), is_hang=True),
     "killed worker, DP": Fault("DP 2", lambda replica: _far_worker(replica).kill()),
     "killed raylet": Fault("DP 2", lambda replica: replica.joiner.named("raylet").kill()),
+    "killed warm parent": Fault("DP 2", _kill_warm_parent),
     "killed node": Fault("DP 2", _kill_node, Replica.start_joiner),
     "partition": Fault("DP 2", lambda r: r.link.cut(), lambda r: r.link.mend(), is_hang=True),
     "killed head": Fault("DP 2", lambda replica: replica.head.stop(signal.SIGKILL), _restart_head),
