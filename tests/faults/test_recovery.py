@@ -39,8 +39,9 @@ class Recovers:
     """One replica suffers its layout's faults in turn."""
 
     @pytest.fixture(scope="class")
-    def replica(self, tmp_path_factory):
-        with serving(tmp_path_factory.mktemp("faults"), self.layout, 99) as replica:
+    @classmethod
+    def replica(cls, tmp_path_factory):
+        with serving(tmp_path_factory.mktemp("faults"), cls.layout, 99) as replica:
             yield replica
 
     def check(self, replica, name):

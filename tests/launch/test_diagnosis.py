@@ -73,6 +73,11 @@ def test_warnings_and_quoted_source_are_no_cause():
     assert (cause.fault.message, cause.passing) == ("KeyError: 'layers.0.w'", False)
 
 
+def test_errors_that_follow_a_workers_death_are_no_cause():
+    output = [PREFIX + "RayWorkerProc rank=[0] died unexpectedly", PREFIX + "AssertionError: rpc"]
+    assert diagnose(output, "").fault.message.startswith("one of its processes died")
+
+
 def test_a_silent_kill_may_pass_and_a_colocated_engine_gets_its_own_key():
     assert diagnose([], "vLLM was killed by signal 9").passing
     fault = diagnose(["CUDA out of memory"], "", "colocated.b.").fault

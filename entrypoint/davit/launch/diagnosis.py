@@ -223,7 +223,7 @@ RULES = (
         "give the pod or host more memory",
     ),
     Rule(
-        r"ActorDiedError|ActorUnavailableError|died unexpectedly|data-parallel engine failed",
+        r"ActorDiedError|ActorUnavailableError|died unexpectedly|EngineDeadError",
         "engine",
         "one of its processes died",
         "with no error above it, suspect the kernel's out-of-memory killer (`dmesg`)",
@@ -237,7 +237,7 @@ _DECORATION = re.compile(
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)(\([\w.]+\))?: \S|Value error, ")
 _CONSEQUENCE = re.compile(
-    r"root cause|EngineDeadError|RayTaskError|validation errors? for"
+    r"root cause|RayTaskError|validation errors? for"
     r"|RuntimeError: (cancelled|Executor failed)|Connection (closed|reset) by peer"
 )
 _CHATTER = re.compile(r"\b(INFO|DEBUG|WARNING)\b[ :]")
@@ -248,14 +248,18 @@ def diagnose(output: Iterable[str], ending: str, engine_key: str = "") -> Cause:
     # Source lines in a traceback are indented; they quote errors that were not raised.
     plain = (_DECORATION.sub("", line) for line in list(output) if not _CHATTER.search(line[:120]))
     lines = [line.strip() for line in plain if not line.startswith("    ")]
-    raised = [line for line in lines if _EXCEPTION.match(line) and not _CONSEQUENCE.search(line)]
-    for rule in RULES:
-        # A process that died of its own error is better described by that error.
-        if rule is RULES[-1] and raised and not re.search(rule.pattern, raised[0]):
-            break
+    for rule in RULES[:-1]:
         if line := next((line for line in lines if re.search(rule.pattern, line)), None):
-            key = (engine_key if rule.key.startswith(_PER_ENGINE) else "") + rule.key
-            return Cause(Fault(key, f"{rule.meaning}. {line[:400]}", rule.fix), rule.passing)
-    if raised:
-        return Cause(Fault("engine", raised[0][:400], "vLLM's own output is above"), False)
+            return _cause(rule, line, engine_key)
+    # Whichever came first: a process that died without a word, or an error that no rule knows.
+    for line in lines:
+        if re.search(RULES[-1].pattern, line):
+            return _cause(RULES[-1], line, engine_key)
+        if _EXCEPTION.match(line) and not _CONSEQUENCE.search(line):
+            return Cause(Fault("engine", line[:400], "vLLM's own output is above"), False)
     return Cause(Fault("engine", ending, RULES[-1].fix), "signal" in ending)
+
+
+def _cause(rule: Rule, line: str, engine_key: str) -> Cause:
+    key = (engine_key if rule.key.startswith(_PER_ENGINE) else "") + rule.key
+    return Cause(Fault(key, f"{rule.meaning}. {line[:400]}", rule.fix), rule.passing)

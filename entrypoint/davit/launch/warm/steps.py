@@ -29,8 +29,11 @@ def build_parser(_: str) -> None:
 
 
 def import_model(architecture: str) -> None:
-    """Only vLLM's own classes: a model's remote code is not in its registry."""
+    """Only vLLM's and Transformers' own classes, never a model's remote code."""
     from vllm.model_executor.models.registry import ModelRegistry
 
     with contextlib.suppress(KeyError, AttributeError):
-        importlib.import_module(ModelRegistry.models[architecture].module_name)
+        module = ModelRegistry.models[architecture].module_name
+        importlib.import_module(module)
+        if ".transformers" in module:  # vLLM runs Transformers' implementation of this one
+            getattr(importlib.import_module("transformers"), architecture)
