@@ -7,7 +7,7 @@ RELEASE_PINS := tests/patches/releases
 test-setup: .tools/vllm-0.11.1/.ready
 
 test-releases: setup $(RELEASES:%=.tools/vllm-%/.ready)
-	$(BIN)/pytest -m 'releases or not releases' tests/patches --durations=15
+	$(BIN)/pytest -m 'releases or not releases' tests/patches tests/engine/test_old_releases.py --durations=15
 
 patches-table: .venv/.installed
 	$(BIN)/python -m davit_patches.table docs/patches.md

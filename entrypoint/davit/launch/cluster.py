@@ -18,6 +18,7 @@ from davit.launch.node import Node
 from davit.launch.ray_node import RayNode
 from davit.launch.roster import Member, Roster
 
+RAY_TRIES = 3
 FAREWELL_SECONDS = 5
 STRAGGLER_SECONDS = 10
 """After a restart, how long to wait for nodes that the layout can do without."""
@@ -35,6 +36,7 @@ class Cluster:
         self._serving: dict[str, Member] = {}
         self._opened = 0.0
         self._has_formed = False
+        self._ray_failures = 0
         head = protocol.Report(
             process="head",
             address=node.address.ip,
@@ -65,7 +67,7 @@ class Cluster:
 
     def poll(self) -> dict[str, Member]:
         """The joiners that are in this generation and ready for an engine."""
-        if not self.roster.orders.generation and self.ray.is_up():
+        if not self.roster.orders.generation and self._is_ray_up():
             self.roster.orders = protocol.Orders(
                 generation=uuid.uuid4().hex,
                 ray_host=self.node.address.ip,
@@ -81,6 +83,21 @@ class Cluster:
             and member.report.prepared
             and not (member.report.leaving or member.report.trouble)
         }
+
+    def _is_ray_up(self) -> bool:
+        """Ray gives itself a fixed 30 s to start, which a busy node can miss."""
+        try:
+            if is_up := self.ray.is_up():
+                self._ray_failures = 0
+        except Failure as failure:
+            self._ray_failures += 1
+            if self._ray_failures == RAY_TRIES:
+                raise
+            self.node.console.say(f"Trying again. Ray {failure.faults[0].message}")
+            self.ray.stop()
+            self.ray.start(self._head_pool.gpus_per_node)
+            return False
+        return is_up
 
     def form(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Waits for the nodes. Raises Failure at the deadline."""

@@ -103,7 +103,9 @@ class Node:
             self._listen(exits)
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                    exits.callback(signal.signal, number, signal.signal(number, self._on_signal))
+                    signal.signal(number, self._on_signal)
+                    # The process ends with the node: a late signal must not change its status.
+                    exits.callback(signal.signal, number, signal.SIG_IGN)
             self.folder = _scratch_folder()
             self.family = Family(self.folder, self.site.confine)
             exits.callback(self.family.close)

@@ -36,6 +36,10 @@ class Request:
             arguments.pop(0)
         return arguments
 
+    @property
+    def is_ray_worker(self) -> bool:
+        return self.program[0].endswith("default_worker.py")
+
 
 def adopt_files(received: list[int], numbers: list[int]) -> None:
     """Gives each file the number that it had in the client."""
@@ -47,15 +51,16 @@ def adopt_files(received: list[int], numbers: list[int]) -> None:
         os.close(fd)
 
 
-def set_title(words: list[str]) -> None:
-    """What `ps` shows. The library comes with vLLM."""
-    with contextlib.suppress(ImportError):
-        importlib.import_module("setproctitle").setproctitle(" ".join(words))
+def set_title(words: list[str], library: str = "setproctitle") -> None:
+    """What `ps` shows. vLLM and Ray each bring a library, and only the first one used works."""
+    with contextlib.suppress(ImportError, AttributeError):
+        importlib.import_module(library).setproctitle(" ".join(words))
 
 
 def run(request: Request, python: Path) -> None:
     # First: the library finds its way to the title through the variables that a process began with.
-    set_title(["python", *request.program])
+    library = "ray._raylet" if request.is_ray_worker else "setproctitle"
+    set_title(["python", *request.program], library)
     os.chdir(request.folder)
     os.environ.clear()
     os.environ.update(request.environ)
@@ -84,8 +89,7 @@ def _refresh_libraries(request: Request, python: Path) -> None:
         ray._config.initialize("")  # reads the variables by which a raylet names itself and the job
     if torch := sys.modules.get("torch"):
         # Ray gives an actor one thread, by a variable that comes too late for a loaded PyTorch.
-        is_ray_worker = request.program[0].endswith("default_worker.py")
-        threads = request.environ.get(THREADS, "1" if is_ray_worker else "")
+        threads = request.environ.get(THREADS, "1" if request.is_ray_worker else "")
         if threads.isdigit() and int(threads) > 0:
             torch.set_num_threads(int(threads))
     registry = sys.modules.get("vllm.model_executor.models.registry")
