@@ -1,30 +1,21 @@
 """Stands in for `python ARGUMENTS`, and has the warm parent fork a process to run them.
 
-It hands over its files and variables, passes signals on, and ends as that process ends. If the
+It hands over its files and variables, and wait.sh then stands in for that process. If the
 parent is away or declines, it becomes an ordinary Python. Standard library only.
 """
 
 import json
 import os
-import signal
 import socket
 import sys
 
 SOCKET = "DAVIT_WARM_SOCKET"
 MOST_FILES = 200
-PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def _open_files() -> list[int]:
     listed = os.listdir("/proc/self/fd")  # noqa: PTH208
     return [int(fd) for fd in listed if os.path.lexists(f"/proc/self/fd/{fd}")]
-
-
-def _signal(pid: int, number: int) -> None:
-    try:  # noqa: SIM105
-        os.kill(pid, number)
-    except OSError:
-        pass
 
 
 def delegate(arguments: list[str]) -> None:
@@ -37,7 +28,7 @@ def delegate(arguments: list[str]) -> None:
         "files": files,
         "cpus": sorted(os.sched_getaffinity(0)),
     }
-    with socket.socket(socket.AF_UNIX) as parent, parent.makefile() as answers:
+    with socket.socket(socket.AF_UNIX) as parent, parent.makefile("rb", 0) as answers:
         try:
             parent.connect(os.environ[SOCKET])
             socket.send_fds(parent, [b"\n"], files[:MOST_FILES])
@@ -45,20 +36,11 @@ def delegate(arguments: list[str]) -> None:
             pid = int(answers.readline())
         except (OSError, KeyError, ValueError):
             return
-        for number in PASSED_ON:
-            signal.signal(number, lambda received, _: _signal(pid, received))
         for fd in files:
             os.close(fd)  # or a pipe's reader would not see the real process close it
-        try:
-            status = int(answers.readline())
-        except (OSError, ValueError):  # the parent is gone, and nothing else could report the end
-            _signal(-pid, signal.SIGKILL)
-            status = -signal.SIGKILL
-    if status < 0:
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    os._exit(status)
+        os.dup2(parent.fileno(), 0)
+        os.set_inheritable(0, True)
+        os.execv("/bin/sh", ["sh", __file__.removesuffix("client.py") + "wait.sh", str(pid)])
 
 
 def main(arguments: list[str]) -> None:

@@ -9,6 +9,7 @@ makes a fork unsafe, and starts afresh.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import json
@@ -52,6 +53,8 @@ def warm_up(steps: list[str]) -> ImportedUnder:
                 argv = ["-m", "davit.launch.warm.parent", *steps[:index]]
                 os.execve(sys.executable, [sys.executable, *argv], imported.before)
     gc.freeze()  # or each child's collector would copy every shared page
+    with contextlib.suppress(AttributeError):  # glibc only
+        ctypes.CDLL(None).malloc_trim(0)
     return imported
 
 
