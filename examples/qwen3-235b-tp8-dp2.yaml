@@ -1,4 +1,4 @@
-# Two copies of a 235B mixture of experts behind one port, each on a node of its own.
+# A 235B mixture of experts as two data-parallel ranks behind one port, each on a node of its own.
 model:
   name: Qwen/Qwen3-235B-A22B-Instruct-2507
   maxModelLen: 32768

@@ -17,7 +17,9 @@ MODULES = {
     "plain": "import os\nPID = os.getpid()\nSEEN = os.environ.get('READ')\nos.environ['SET'] = 'x'",
     "threaded": "import threading, time\nthreading.Timer(999, print).start()",
     "broken": "raise RuntimeError('no such driver')",
-    "torch": "import types\ncuda = types.SimpleNamespace(is_initialized=lambda: True)",
+    "on_gpu": "import sys, types\nsys.modules['torch'] = types.SimpleNamespace("
+    "cuda=types.SimpleNamespace(is_initialized=lambda: True))",
+    "parallel": "import torch\ntorch.set_num_threads(2)\ntorch.ones(10**7).sum()",
 }
 WAS_FORKED = "import os, plain; print(plain.PID != os.getpid())"
 
@@ -87,7 +89,7 @@ def test_a_variable_that_shaped_the_imports_means_an_ordinary_start(warm, name):
 
 @pytest.mark.parametrize(
     ("step", "reason"),
-    [("torch", "CUDA is initialised"), ("threaded", "a thread"), ("broken", "no such driver")],
+    [("on_gpu", "CUDA is initialised"), ("threaded", "a thread"), ("broken", "no such driver")],
 )
 def test_a_step_that_makes_forking_unsafe_is_dropped(warm, step, reason):
     warm.start("plain", step)
@@ -106,6 +108,26 @@ def test_a_signal_to_the_client_ends_the_fork_and_its_children(warm, number):
     process.send_signal(number)
     assert process.wait(60) == -number
     until(lambda: not any(map(psutil.pid_exists, pids)), "both to end", 60)
+
+
+def test_a_fork_can_compute_in_parallel_after_the_parent_has(warm):
+    code = "import torch; torch.set_num_threads(2); print(int(torch.ones(10**7).sum()))"
+    assert warm.start("plain", "parallel").python(f"{code}; {WAS_FORKED}") == "10000000\nTrue"
+
+
+def test_a_fork_takes_the_clients_numa_binding(warm):
+    cpu, bound = min(os.sched_getaffinity(0)), [2, 1, *[0] * 15]  # MPOL_BIND, to node 0
+
+    def bind():
+        os.sched_setaffinity(0, [cpu])
+        client.memory_policy(bound)
+
+    code = (
+        f"{WAS_FORKED}; from davit.launch.warm.client import memory_policy\n"
+        "print(os.sched_getaffinity(0), memory_policy())"
+    )
+    policy = client.memory_policy() and bound  # None where the kernel has no NUMA, or forbids it
+    assert warm.start("plain").python(code, preexec_fn=bind) == f"True\n{ {cpu} } {policy}"
 
 
 def test_without_a_parent_python_starts_as_ever(warm):

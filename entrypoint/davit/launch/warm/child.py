@@ -13,6 +13,7 @@ import types
 from dataclasses import dataclass
 from pathlib import Path
 
+from davit.launch.warm.client import memory_policy
 from davit.launch.warm.safety import THREADS
 
 PYTHON_NAME = "python"
@@ -28,6 +29,7 @@ class Request:
     folder: str
     files: list[int]
     cpus: list[int]
+    memory_policy: list[int] | None
 
     @property
     def program(self) -> list[str]:
@@ -62,6 +64,8 @@ def run(request: Request, python: Path) -> None:
     library = "ray._raylet" if request.is_ray_worker else "setproctitle"
     set_title(["python", *request.program], library)
     os.chdir(request.folder)
+    os.sched_setaffinity(0, request.cpus)
+    memory_policy(request.memory_policy)
     os.environ.clear()
     os.environ.update(request.environ)
     _refresh_libraries(request, python)
@@ -92,6 +96,8 @@ def _refresh_libraries(request: Request, python: Path) -> None:
         threads = request.environ.get(THREADS, "1" if request.is_ray_worker else "")
         if threads.isdigit() and int(threads) > 0:
             torch.set_num_threads(int(threads))
+        elif torch.get_num_threads() > len(request.cpus):
+            torch.set_num_threads(len(request.cpus))
     registry = sys.modules.get("vllm.model_executor.models.registry")
     if command := getattr(registry, "_SUBPROCESS_COMMAND", None):
         command[0] = str(python)  # vLLM inspects a model's class in a process of its own

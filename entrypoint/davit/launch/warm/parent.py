@@ -22,7 +22,7 @@ from pathlib import Path
 
 from davit.launch.warm import child
 from davit.launch.warm.client import MOST_FILES
-from davit.launch.warm.safety import ImportedUnder, fork_hazard
+from davit.launch.warm.safety import ImportedUnder, fork_hazard, release_thread_pools
 
 PREFIX = "warm parent: "
 RESERVED_FILES = 256
@@ -52,6 +52,7 @@ def warm_up(steps: list[str]) -> ImportedUnder:
                 print(f"{PREFIX}going without {step} and what follows it: {reason}", flush=True)
                 argv = ["-m", "davit.launch.warm.parent", *steps[:index]]
                 os.execve(sys.executable, [sys.executable, *argv], imported.before)
+    release_thread_pools()
     gc.freeze()  # or each child's collector would copy every shared page
     with contextlib.suppress(AttributeError):  # glibc only
         ctypes.CDLL(None).malloc_trim(0)
@@ -98,8 +99,6 @@ class Parent:
             return "it has interpreter flags of its own"
         if len(files) != len(request.files) or max(request.files) >= RESERVED_FILES:
             return "it has too many open files"
-        if set(request.cpus) != os.sched_getaffinity(0):
-            return "it is bound to other CPUs"
         if name := self.imported.difference(request.environ):
             return f"its {name} differs"
         return fork_hazard()

@@ -8,9 +8,11 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 CUDA_ERROR_NOT_INITIALIZED = 3
+OMP_PAUSE_HARD = 2
 READ_BY_LIBRARIES = ("PYTHON", "LD_", "OMP_", "GOMP_", "KMP_", "MKL_", "MALLOC_", "PYTORCH_")
 """Read by the interpreter or by native code as it loads, where no read can be watched."""
 THREADS = "OMP_NUM_THREADS"
@@ -34,6 +36,14 @@ def _driver_is_initialised() -> bool:
         return False
     count = ctypes.c_int()
     return bool(driver.cuDeviceGetCount(ctypes.byref(count)) != CUDA_ERROR_NOT_INITIALIZED)
+
+
+def release_thread_pools() -> None:
+    """A fork of a process whose OpenMP pool has started waits for ever on threads it lacks."""
+    maps = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    for path in {line[line.index("/") :] for line in maps if "/libgomp" in line}:
+        with contextlib.suppress(OSError, AttributeError):
+            ctypes.CDLL(path).omp_pause_resource_all(OMP_PAUSE_HARD)
 
 
 class ImportedUnder:
