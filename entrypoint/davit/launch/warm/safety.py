@@ -17,6 +17,8 @@ READ_BY_LIBRARIES = ("PYTHON", "LD_", "OMP_", "GOMP_", "KMP_", "MKL_", "MALLOC_"
 """Read by the interpreter or by native code as it loads, where no read can be watched."""
 THREADS = "OMP_NUM_THREADS"
 """The child applies this one itself."""
+DEBUGGER = "PYTHONBREAKPOINT"
+"""Ray's driver sets it, and Python reads it only at a breakpoint."""
 
 
 def fork_hazard() -> str | None:
@@ -74,7 +76,7 @@ class ImportedUnder:
     def difference(self, environ: Mapping[str, str]) -> str | None:
         """A variable that would have changed what was imported."""
         native = {name for name in (*environ, *self.before) if name.startswith(READ_BY_LIBRARIES)}
-        for name in sorted((self.read | native) - {THREADS}):
+        for name in sorted((self.read | native) - {THREADS, DEBUGGER}):
             if environ.get(name) not in (self.before.get(name), self.after.get(name)):
                 return name
         return None
