@@ -18,6 +18,11 @@ from testbed.replica import TOKEN, Replica, ranks
 BIN = Path(sys.executable).parent
 
 
+def proc_bytes(file: Path, *names: str) -> int:
+    rows = (line.split() for line in file.read_text().splitlines())
+    return sum(int(row[1]) * 1024 for row in rows if row[0].rstrip(":") in names)
+
+
 class Davit:
     def __init__(self, values: Path) -> None:
         self.replica = Replica(values)
@@ -38,8 +43,8 @@ class Davit:
         until(lambda: not self.replica.is_ready(), "the fault to be noticed")
 
     def own_bytes(self) -> int:
-        """On the node where it is most: the supervisor, its sweeper, the warm parent's own pages,
-        and the clients that stand in for forked processes."""
+        """On the node where it is most: the supervisor, its sweeper, the stand-ins for forked
+        processes, and the warm parent's pages that are neither shared nor a library's."""
         totals = []
         for program in self.replica.programs:
             total = 0
@@ -50,7 +55,9 @@ class Davit:
                         process.pid == program.process.pid,
                     )
                     if "warm.parent" in command and process.ppid() == program.process.pid:
-                        total += process.memory_full_info().uss
+                        total += proc_bytes(
+                            Path(f"/proc/{process.pid}/smaps_rollup"), "Private_Dirty"
+                        )
                     elif is_top or ("/launch/" in command and process.name() != "raylet"):
                         total += process.memory_full_info().pss
             totals.append(total)
@@ -79,6 +86,7 @@ class Stock(Davit):
             **dict.fromkeys(["DAVIT_REHEARSAL", "OMP_NUM_THREADS", "VLLM_NO_USAGE_STATS"], "1"),
             "DAVIT_REHEARSAL_GPUS": str(self.plan.pools[0].gpus_per_node),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_DEDUP_LOGS": "0",  # the phases are timed by each rank's line
             "RAY_AUTH_TOKEN": TOKEN,
             "VLLM_HOST_IP": link.far if far else link.near,
             "GLOO_SOCKET_IFNAME": "far0" if far else link.device,

@@ -15,45 +15,49 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
-
-from benchmarks.contenders import Davit, Stock
+from benchmarks.contenders import Davit, Stock, proc_bytes
 from testbed import api
 from testbed.programs import until
 from testbed.replica import LAYOUTS, ranks, write_values
 
-CLIENTS, TOKENS, BATCHES = 4, 16, 3
+CLIENTS, TOKENS, STEADY_SECONDS = 4, 16, 14
 FIRST_TOKEN, SPEED = "Time to first token (s)", "Steady tokens a second"
 
 Figures = dict[str, float]
 
 
 class PeakMemory:
-    """The fall in the machine's available memory, which counts a shared page once."""
+    """The rise in the machine's anonymous and shared memory, which counts each page once."""
 
     def __init__(self) -> None:
-        self._before = self._least = psutil.virtual_memory().available
+        time.sleep(2)  # for the last run's memory to be freed
+        self._before = self._most = self._used()
         self._stop = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
+    @staticmethod
+    def _used() -> int:
+        return proc_bytes(Path("/proc/meminfo"), "AnonPages", "Shmem", "PageTables")
+
     def _watch(self) -> None:
         while not self._stop.wait(0.25):
-            self._least = min(self._least, psutil.virtual_memory().available)
+            self._most = max(self._most, self._used())
 
     def gigabytes(self) -> float:
         self._stop.set()
-        return (self._before - self._least) / 1e9
+        return (self._most - self._before) / 1e9
 
 
 def _tokens_a_second() -> float:
-    speeds = []
+    speeds: list[float] = []
     with ThreadPoolExecutor(CLIENTS) as pool:
-        for _ in range(1 + BATCHES):  # the first warms up
+        deadline = time.monotonic() + STEADY_SECONDS
+        while len(speeds) < 3 or time.monotonic() < deadline:
             began = time.monotonic()
             if not all(pool.map(api.complete, [TOKENS] * CLIENTS)):
                 raise RuntimeError("a request failed")
             speeds.append(CLIENTS * TOKENS / (time.monotonic() - began))
-    return statistics.median(speeds[1:])
+    return statistics.median(speeds[1:])  # the first warms up
 
 
 def measure(side: Davit) -> Figures:
@@ -61,7 +65,8 @@ def measure(side: Davit) -> Figures:
         until(lambda: side.server.check() or condition(), what)  # type: ignore[func-returns-value]
         return time.monotonic()
 
-    memory, began = PeakMemory(), time.monotonic()
+    memory = PeakMemory()
+    began = time.monotonic()
     side.start()
     marks = [
         began,
@@ -83,11 +88,17 @@ def measure(side: Davit) -> Figures:
     return figures | {"From a killed worker to a token (s)": when("a token", api.complete) - began}
 
 
-def _once(kind: type[Davit], layout: str) -> Figures:
+def _fill_caches(side: Davit) -> Figures:
+    side.start()
+    until(api.complete, "a token")
+    return {}
+
+
+def _once(kind: type[Davit], layout: str, task: Callable[[Davit], Figures] = measure) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         side = kind(write_values(Path(folder), LAYOUTS[layout]))
         try:
-            figures = measure(side)
+            figures = task(side)
         finally:
             side.close()
     print(layout, kind.__name__, [round(each, 1) for each in figures.values()], file=sys.stderr)
@@ -103,8 +114,8 @@ def _cell(runs: list[Figures], name: str) -> str:
 def run() -> str:
     rounds = int(os.environ.get("BENCH_ROUNDS", "3"))
     lines = [f"Medians of {rounds} alternating runs on simulated GPUs, with the range."]
-    for kind in (Stock, Davit):  # fills each side's caches
-        _once(kind, "one GPU")
+    for kind in (Stock, Davit):
+        _once(kind, "one GPU", _fill_caches)
     for layout in os.environ.get("BENCH_LAYOUTS", "one GPU,DP 2,TP 3 x PP 2").split(","):
         pairs = [(_once(Stock, layout), _once(Davit, layout)) for _ in range(rounds)]
         stock, davit = map(list, zip(*pairs, strict=True))
